@@ -1,0 +1,65 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FUZZ_SECONDS ?= 1200
+
+.PHONY: demo test lint types bench fuzz docs plugin bridge runtime dev clean
+
+demo: runtime
+	$(BIN)/hermes-gensyn demo
+
+test: dev
+	scripts/install-system ip nginx chromium valkey-server
+	cd node && npm test
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: dev types
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/bandit -q -c pyproject.toml -r .
+	cd build/types && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd node && npm run lint
+
+# The checkout is the package, so the checkers get a folder of links under the package's name.
+SOURCE := __init__.py policy sandbox tools chat frontends demo fuzz bench scripts
+types:
+	@mkdir -p build/types/hermes_gensyn_delphi
+	@for name in $(SOURCE); do ln -sfn "$(CURDIR)/$$name" build/types/hermes_gensyn_delphi/$$name; done
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p hermes_gensyn_delphi
+
+bench: dev
+	$(BIN)/python -P -m hermes_gensyn_delphi.bench.run
+
+fuzz: dev
+	$(BIN)/hermes-gensyn fuzz --seconds $(FUZZ_SECONDS)
+
+docs:
+	$(BIN)/python -P -m hermes_gensyn_delphi.scripts.generate
+
+plugin: runtime
+	$(BIN)/python -P -m hermes_gensyn_delphi.scripts.build_plugin
+
+bridge: sandbox/dist/bridge.cjs
+
+runtime: .venv/.runtime bridge
+	@scripts/install-system bwrap
+
+dev: runtime .venv/.dev
+
+.venv/.runtime: pyproject.toml
+	$(PYTHON) -m venv .venv || (scripts/install-system python3-venv && $(PYTHON) -m venv .venv)
+	$(BIN)/pip install -q 'pip>=25.1'
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/.dev: .venv/.runtime
+	$(BIN)/pip install -q -e '.[chat,mcp,valkey,fuzz]' --group dev
+	@touch $@
+
+node/node_modules/.package-lock.json: node/package-lock.json
+	cd node && npm ci
+
+sandbox/dist/bridge.cjs: node/node_modules/.package-lock.json node/build.mjs $(wildcard node/src/*.ts)
+	cd node && npm run -s build
+
+clean:
+	rm -rf .venv build dist sandbox/dist node/node_modules bench/node_modules *.egg-info

@@ -1,0 +1,43 @@
+"""A failed call, as a value that can be raised.
+
+Messages are our own fixed sentences: never an argument, and never text from upstream.
+"""
+
+from typing import Any, Literal
+
+ErrorType = Literal[
+    "invalid_argument",
+    "config",
+    "forbidden",
+    "auth",
+    "not_found",
+    "unsupported_market",
+    "market_not_quotable",
+    "invalid_response",
+    "internal",
+    "rate_limited",
+    "timeout",
+    "upstream",
+]
+
+_MAY_PASS = frozenset({"rate_limited", "timeout", "upstream"})
+
+
+class Failure(Exception):
+    """`extras` become keys of the result. `retryable=` among them overrides the type's default."""
+
+    def __init__(self, error_type: ErrorType, message: str, **extras: Any) -> None:
+        super().__init__(message)
+        self.error_type = error_type
+        self.message = message
+        self.extras = extras
+
+    def result(self, tool: str) -> dict[str, Any]:
+        return {
+            "ok": False,
+            "tool": tool,
+            "error_type": self.error_type,
+            "message": self.message,
+            "retryable": self.error_type in _MAY_PASS,
+            **self.extras,
+        }
