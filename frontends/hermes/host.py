@@ -1,0 +1,120 @@
+"""Everything that this plugin takes from Hermes. No other module imports it.
+
+Hermes moves its internals between releases, so each name is looked up when it is needed, and by
+feature rather than by version. Importing this module imports nothing of Hermes.
+"""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextvars import copy_context
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+PLUGIN = "hermes-gensyn-delphi"
+
+
+class NoProfile(Exception):
+    """Several profiles share this process, and Hermes has not said which one is asking."""
+
+
+class PlatformApi(NamedTuple):
+    """The classes that a gateway platform adapter is built from."""
+
+    BasePlatformAdapter: Any
+    MessageEvent: Any
+    SendResult: Any
+    Platform: Any
+
+
+class Session(NamedTuple):
+    """What the gateway bound for the message being handled. Empty where it bound nothing."""
+
+    platform: str
+    user: str
+    key: str
+
+
+def platform_api() -> PlatformApi:
+    base = import_module("gateway.platforms.base")
+    moved = find_spec("gateway.platforms.event") is not None
+    events = import_module("gateway.platforms.event") if moved else base
+    platform = import_module("gateway.config").Platform
+    return PlatformApi(base.BasePlatformAdapter, events.MessageEvent, base.SendResult, platform)
+
+
+def config() -> Mapping[str, Any]:
+    """The current profile's config.yaml over Hermes's defaults. Shared: do not change it."""
+    module = import_module("hermes_cli.config")
+    tree: Mapping[str, Any] = getattr(module, "load_config_readonly", module.load_config)()
+    return tree
+
+
+def platform_toolsets(platform: str) -> frozenset[str]:
+    """The toolsets and MCP servers that Hermes gives a turn on `platform`."""
+    resolve = import_module("hermes_cli.tools_config")._get_platform_tools
+    return frozenset(resolve(import_module("hermes_cli.config").load_config(), platform))
+
+
+def platform_tools(platform: str) -> frozenset[str]:
+    """The tool names that Hermes resolves for `platform`.
+
+    An MCP server's tools are unknown until it connects, so each server also counts as
+    `mcp:<name>`. Do not call this while plugins load: Hermes would load them again.
+    """
+    resolve = import_module("toolsets").resolve_toolset
+    toolsets = platform_toolsets(platform)
+    servers = toolsets & {str(name) for name in config().get("mcp_servers") or ()}
+    tools = {tool for toolset in toolsets for tool in resolve(toolset)}
+    return frozenset(tools | {f"mcp:{name}" for name in servers})
+
+
+def shares_profiles() -> bool:
+    """Whether this gateway serves several profiles from one process."""
+    return bool(import_module("agent.secret_scope").is_multiplex_active())
+
+
+def secret(name: str) -> str | None:
+    """A variable of the calling profile. Raises NoProfile rather than read another's."""
+    scope = import_module("agent.secret_scope")
+    try:
+        value: str | None = scope.get_secret(name)
+    except scope.UnscopedSecretError:
+        raise NoProfile from None
+    return value
+
+
+def home() -> Path:
+    """The calling profile's HERMES_HOME. Raises NoProfile rather than give another's."""
+    if shares_profiles() and import_module("agent.secret_scope").current_secret_scope() is None:
+        raise NoProfile
+    return Path(import_module("hermes_constants").get_hermes_home())
+
+
+def session() -> Session:
+    # Hermes's own reader falls back on the environment when nothing is bound, and would
+    # hand a stranger whatever id was left there. The context variables cannot.
+    bound = {name.name: value for name, value in copy_context().items() if isinstance(value, str)}
+    return Session(*(bound.get(f"HERMES_SESSION_{x}", "") for x in ("PLATFORM", "USER_ID", "KEY")))
+
+
+def front_end() -> str | None:
+    """The program that a person at this machine is using: `cli`, `tui` or `acp`.
+
+    None for a process that may act for someone else: the gateway and its children, a kanban
+    worker, and an isolated plugin host, which cannot see what its parent is.
+    """
+    marks = ("_HERMES_GATEWAY", "HERMES_KANBAN_TASK", "HERMES_PLUGIN_HOST_PROCESS")
+    if any(os.environ.get(mark) for mark in marks):
+        return None
+    if "tui_gateway.server" in sys.modules:
+        return "tui"
+    if "acp_adapter.server" in sys.modules:
+        return "acp"
+    context = sys.modules.get("gateway.session_context")
+    if context is None:
+        return "cli"
+    engaged = getattr(context, "session_context_engaged", None)
+    return "cli" if engaged is not None and not engaged() else None
