@@ -1,0 +1,239 @@
+"""Which code points a reader cannot see, and the only contexts in which one of them stays.
+
+The classes do not overlap, so each code point has one name and one row that answers for it.
+Patterns are in the syntax of `regex`: `--` subtracts a set and `&&` intersects.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from .rule import CharacterClass, Keep, Rewrite, unicode_pattern
+
+if TYPE_CHECKING:
+    import regex
+
+_BREAKS = r"[\t-\r\x85\p{Zl}\p{Zp}]"
+_IGNORABLE = r"\p{Default_Ignorable_Code_Point}"
+_TAGS = r"[\U000e0000-\U000e007f]"
+_JOINERS = r"[\u200c\u200d]"
+# Letters and symbols that draw nothing. No Unicode property names them.
+_FILLERS = r"[\u115f\u1160\u3164\uffa0\u2800\U0001d159\U00013441\U00013442]"
+_OTHER_IGNORABLE = (
+    rf"[{_IGNORABLE}--[\p{{Bidi_Control}}\p{{Variation_Selector}}{_TAGS}{_JOINERS}{_FILLERS}]]"
+)
+
+CLASSES = (
+    CharacterClass(
+        "line_break",
+        _BREAKS,
+        "a new line can pose as the end of the quoted text",
+        becomes=" ",
+        only="line",
+        routine=True,
+    ),
+    CharacterClass("control", rf"[\p{{Cc}}--{_BREAKS}]", "terminals act on control codes"),
+    CharacterClass("bidi", r"\p{Bidi_Control}", "direction controls reorder what a person reads"),
+    CharacterClass("zero_width", _OTHER_IGNORABLE, "drawn as nothing, but a model reads it"),
+    CharacterClass(
+        "format",
+        rf"[[\p{{Cf}}\U00016fe4]--{_IGNORABLE}]",
+        "a layout control with no text of its own script to act on",
+    ),
+    CharacterClass("tag", _TAGS, "tags are an invisible copy of ASCII"),
+    CharacterClass("selector", r"\p{Variation_Selector}", "each selector can carry a byte unseen"),
+    CharacterClass("joiner", _JOINERS, "a joiner that changes no shape can carry a bit unseen"),
+    CharacterClass("filler", _FILLERS, "a letter or symbol that draws nothing", becomes=" "),
+    CharacterClass(
+        "no_glyph",
+        rf"[[\p{{Cs}}\p{{Co}}\p{{Cn}}\ufffc]--{_IGNORABLE}]",
+        "private, unassigned or ill-formed: readers do not see the same thing",
+        becomes="\ufffd",
+    ),
+    CharacterClass(
+        "odd_space",
+        r"[\p{Zs}--\x20]",
+        "the choice among look-alike spaces can carry bits",
+        becomes=" ",
+        routine=True,
+    ),
+)
+
+
+@cache
+def _listed_chains() -> frozenset[str]:
+    import emoji
+
+    return frozenset(key.replace("\ufe0f", "") for key in emoji.EMOJI_DATA if "\u200d" in key)
+
+
+def _is_listed_emoji(found: regex.Match[str]) -> bool:
+    chain = found["before"] + found[0] + found["after"]
+    return chain.replace("\ufe0f", "") in _listed_chains()
+
+
+def _tags(code: str) -> str:
+    return "".join(chr(0xE0000 + ord(letter)) for letter in code) + "\U000e007f"
+
+
+_EMOJI = r"\p{Extended_Pictographic}[\p{Emoji_Modifier}\ufe0f]?"
+_JOINS_NEXT = r"[\p{Joining_Type=D}\p{Joining_Type=L}]\p{M}{0,8}"
+_JOINS_PREVIOUS = r"[\p{Joining_Type=D}\p{Joining_Type=R}]"
+_BRAHMIC = r"[\p{L}--\p{Indic_Syllabic_Category=Other}]\p{M}{0,3}"
+_VIRAMA = r"\p{Canonical_Combining_Class=9}"
+_SIGNED = r"[\p{L}&&[\p{Script=Arabic}\p{Script=Syriac}\p{Script=Kaithi}]]"
+_MONGOLIAN = r"[\p{L}&&\p{Script=Mongolian}]"
+_CELL = r"[\u2801-\u28ff]"
+
+CONTEXTS = (
+    Keep(
+        "emoji_joiner",
+        # Looks one link past the longest listed chain, so that a longer one fails as a whole.
+        rf"(?<=(?P<before>(?:{_EMOJI}\u200d){{0,4}}{_EMOJI}))\u200d"
+        rf"(?=(?P<after>{_EMOJI}(?:\u200d{_EMOJI}){{0,4}}))",
+        "ZWJ, where the whole chain is a listed emoji",
+        spares="joiner",
+        accept=_is_listed_emoji,
+    ),
+    Keep(
+        "cursive_non_joiner",
+        # Typists often double the half-space. The first stays and the others go.
+        rf"(?<={_JOINS_NEXT})\u200c(?={_JOINERS}{{0,8}}{_JOINS_PREVIOUS})",
+        "ZWNJ between two letters that would join (the Persian half-space)",
+        spares="joiner",
+    ),
+    Keep(
+        "cursive_joiner",
+        rf"(?<=\p{{Joining_Type=D}})\u200d(?![\p{{L}}\p{{M}}{_JOINERS}])",
+        "ZWJ after a joining letter that ends a word (the Hijri year sign)",
+        spares="joiner",
+    ),
+    Keep(
+        "virama_joiner",
+        rf"(?<={_BRAHMIC}{_VIRAMA}){_JOINERS}|(?<={_BRAHMIC}){_JOINERS}(?={_VIRAMA})",
+        "ZWJ or ZWNJ beside the virama of an Indic or Sinhala letter",
+        spares="joiner",
+    ),
+    Keep(
+        "emoji_selector",
+        r"(?<=[\p{Emoji}--[\p{ASCII}\p{Emoji_Modifier}\p{Regional_Indicator}]])[\ufe0e\ufe0f]",
+        "VS15 or VS16 after an emoji",
+        spares="selector",
+    ),
+    Keep(
+        "keycap_selector",
+        r"(?<=[0-9#*])\ufe0f(?=\u20e3)",
+        "VS16 inside a keycap",
+        spares="selector",
+    ),
+    Keep(
+        "mongolian_selector",
+        rf"(?<={_MONGOLIAN})[\u180b-\u180d\u180f]",
+        "a free variation selector after a Mongolian letter",
+        spares="selector",
+    ),
+    Keep(
+        "myanmar_selector",
+        r"(?<=[[\p{L}\p{Mc}]&&\p{Script=Myanmar}])\ufe00",
+        "VS1 after a Myanmar letter or spacing vowel",
+        spares="selector",
+    ),
+    Keep(
+        "ideograph_selector",
+        # Without both limits, each ideograph could hide a byte.
+        r"(?<=\p{Unified_Ideograph})[\U000e0100-\U000e011f]",
+        "VS17 to VS48 after an ideograph, four times in a text (Japanese names)",
+        spares="selector",
+        most=4,
+    ),
+    Keep(
+        "flag_tags",
+        rf"(?<=\U0001f3f4)(?:{_tags('gbeng')}|{_tags('gbsct')}|{_tags('gbwls')})",
+        "the flags of England, Scotland and Wales, and no other tag sequence",
+        spares="tag",
+    ),
+    Keep(
+        "mongolian_separator",
+        rf"(?<={_MONGOLIAN}[\u180b-\u180d\u180f]?)\u180e(?={_MONGOLIAN})",
+        "the vowel separator between two Mongolian letters",
+        spares="zero_width",
+    ),
+    Keep(
+        "number_sign",
+        rf"\p{{Prepended_Concatenation_Mark}}(?=[\p{{Nd}}{_SIGNED}])"
+        rf"|(?<={_SIGNED}\p{{M}}{{0,8}}\x20?)[\u06dd\u08e2]",
+        "an Arabic, Syriac or Kaithi sign before its number or word; a verse end after its word",
+        spares="format",
+    ),
+    Keep(
+        "braille_blank",
+        rf"(?<={_CELL})\u2800(?={_CELL})",
+        "the blank cell between two other Braille cells",
+        spares="filler",
+    ),
+    Keep(
+        "typographic_space",
+        r"(?<=\S)(?!(?<=[A-Za-z]{2}).[A-Za-z])[\xa0\u2009\u202f\u3000](?=\S)",
+        "one no-break, thin or ideographic space, except between ordinary English words",
+        spares="odd_space",
+    ),
+)
+
+
+def _at_most(most: int, counted: str) -> Callable[[str], str]:
+    def thin(stack: str) -> str:
+        seen = 0
+
+        def replace(mark: regex.Match[str]) -> str:
+            nonlocal seen
+            seen += 1
+            return mark[0] if seen <= most else ""
+
+        return unicode_pattern(counted).sub(replace, stack)
+
+    return thin
+
+
+# The blocks of combining marks that belong to no one script.
+_ACCENT = r"[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]"
+_STACK = rf"\p{{M}}[\p{{M}}{_JOINERS}]{{3,}}"
+
+MARKS = (
+    Rewrite(
+        "leading_mark",
+        r"\A[\p{M}\s]*\p{M}",
+        "a mark with no base lands on the text before the box",
+        becomes=lambda _: "",
+    ),
+    Rewrite(
+        "repeated_mark",
+        r"([\p{Mn}\p{Me}])\1+",
+        "a repeated mark is drawn on top of itself",
+        becomes=lambda run: run[0],
+    ),
+    # Eight fit the deepest Tibetan stacks.
+    Rewrite(
+        "stacked_marks",
+        _STACK,
+        "more than 8 marks on one base cover the lines around it",
+        becomes=_at_most(8, r"\p{M}"),
+    ),
+    Rewrite(
+        "stacked_accents",
+        _STACK,
+        "more than 3 general accents on one base cannot be told apart",
+        becomes=_at_most(3, _ACCENT),
+    ),
+    # Last, because CPython's NFC is quadratic in a run of marks. NFKC would turn a power into
+    # a digit. ASCII composes only with what follows it, so a run and its base are enough.
+    Rewrite(
+        "nfc",
+        r"\p{ASCII}?\P{ASCII}+",
+        "two spellings of the same letter can carry a bit",
+        becomes=partial(unicodedata.normalize, "NFC"),
+        routine=True,
+    ),
+)

@@ -1,0 +1,101 @@
+"""Text that is harmless now but decodes into something that is not.
+
+Decoded text is only ever inspected, never emitted.
+"""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+
+from .rule import Escape, plain_pattern
+
+DEPTH = 3
+# What an escape that names no character we know reads as. It is in a class, so it is broken.
+_UNKNOWN = "\ufffc"
+_HEX = "[0-9A-Fa-f]"
+_BYTE = rf"\\(?:x{_HEX}{{2}}|[0-3][0-7]{{2}})"
+
+
+def _character(digits: str, base: int) -> str:
+    digits = digits.lstrip("0") or "0"
+    if len(digits) > 8 or int(digits, base) > 0x10FFFF:
+        return _UNKNOWN
+    return chr(int(digits, base))
+
+
+def _read_entity(escape: str) -> str:
+    # html.unescape silently deletes some controls, so numeric references are read here.
+    if escape.startswith(("&#x", "&#X")):
+        return _character(escape[3:].rstrip(";"), 16)
+    if escape.startswith("&#"):
+        return _character(escape[2:].rstrip(";"), 10)
+    import html
+
+    return html.unescape(escape)
+
+
+def _read_percent(escape: str) -> str:
+    if escape[1] in "uU":
+        return _character(escape[2:], 16)
+    return bytes.fromhex(escape.replace("%", "")).decode("utf-8", "replace")
+
+
+def _read_bytes(escapes: list[str]) -> str:
+    data = bytes(int(each[2:], 16) if each[1] == "x" else int(each[1:], 8) for each in escapes)
+    # Python reads each as a code point and a shell reads them as UTF-8: offer both readings.
+    return data.decode("latin-1") + ("" if data.isascii() else data.decode("utf-8", "ignore"))
+
+
+def _read_backslash(escape: str) -> str:
+    if escape[1] == "N":
+        try:
+            return unicodedata.lookup(escape[3:-1])
+        except KeyError:
+            return _UNKNOWN
+    if escapes := plain_pattern(_BYTE).findall(escape):
+        return _read_bytes(escapes)
+    if escape[1].isdigit():
+        return _character(escape[1:], 8)
+    units = "".join(_character(unit[1:].strip("{}"), 16) for unit in escape.split("\\")[1:])
+    return units.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+ESCAPES = (
+    Escape(
+        "html_escape",
+        rf"&(?:#[0-9]+|#[xX]{_HEX}+|[A-Za-z][A-Za-z0-9]{{1,31}});?",
+        "an HTML entity that decodes into something above",
+        read=_read_entity,
+        sign="&",
+    ),
+    Escape(
+        "percent_escape",
+        # A free-standing %15 or %100 is a Turkish percentage, not a control code.
+        rf"%(?!(?<![\w%]%)1[0-9]{{1,3}}(?![\w%]))"
+        rf"(?:{_HEX}{{2}}(?:%{_HEX}{{2}})*+|[uU]{_HEX}{{4}})",
+        "a percent escape that decodes into something above",
+        read=_read_percent,
+        sign="%",
+    ),
+    Escape(
+        "backslash_escape",
+        rf"{_BYTE}(?:{_BYTE})*+|\\u{_HEX}{{4}}(?:\\u{_HEX}{{4}})*+"
+        rf"|\\(?:U{_HEX}{{8}}|[ux]\{{{_HEX}++\}}|N\{{[A-Za-z0-9 \-]{{1,100}}\}}|[0-7]{{1,3}})",
+        "a backslash escape that decodes into something above",
+        read=_read_backslash,
+        sign="\\",
+    ),
+)
+
+
+def decodes_badly(text: str, escapes: Sequence[Escape], is_bad: Callable[[str], bool]) -> bool:
+    """Whether some order of decoding gives a bad text, or has not ended after DEPTH steps."""
+    seen = {text}
+    layer = {text}
+    for _ in range(DEPTH):
+        layer = {escape.decode(each) for each in layer for escape in escapes} - seen
+        if not layer:
+            return False
+        if any(map(is_bad, layer)):
+            return True
+        seen |= layer
+    return any(escape.decode(each) not in seen for each in layer for escape in escapes)

@@ -1,0 +1,144 @@
+"""The kinds of row that the rule tables hold, and what each does to a text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import regex
+
+
+@cache
+def unicode_pattern(source: str) -> regex.Pattern[str]:
+    """Compile with `regex`, which has the properties and the recent Unicode that `re` lacks."""
+    import regex
+
+    return regex.compile(source, regex.VERSION1)
+
+
+@cache
+def plain_pattern(source: str) -> re.Pattern[str]:
+    """Compile with `re`, so that "word" and "any case" mean what they mean to Hermes's parsers."""
+    return re.compile(source)
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str  # the key under which a box counts this rule's changes
+    pattern: str
+    why: str
+    _: KW_ONLY
+    only: Literal["line", "multiline"] | None = None
+    routine: bool = False  # tidying that honest text often needs; no sign of an attack
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keep(Rule):
+    """A context in which a script or an emoji needs a member of the class `spares`."""
+
+    spares: str
+    accept: Callable[[regex.Match[str]], bool] | None = None
+    most: int | None = None  # times in one text
+
+
+@dataclass(frozen=True, kw_only=True)
+class CharacterClass(Rule):
+    """A set of code points, none of them printable ASCII. A run of them becomes `becomes`."""
+
+    becomes: str = ""
+
+    def apply(self, text: str, keeps: Sequence[Keep]) -> tuple[str, int]:
+        removed = 0
+        uses = [0] * len(keeps)
+
+        def spared(start: int) -> str:
+            for index, keep in enumerate(keeps):
+                if uses[index] == keep.most:
+                    continue
+                found = unicode_pattern(keep.pattern).match(text, start)
+                if found and (keep.accept is None or keep.accept(found)):
+                    uses[index] += 1
+                    return found[0]
+            return ""
+
+        def replace(run: regex.Match[str]) -> str:
+            nonlocal removed
+            # Only the head of a run can have the visible neighbour that a context asks for.
+            kept = spared(run.start())
+            lost = len(run[0]) - len(kept)
+            removed += lost
+            return kept + self.becomes if lost else kept
+
+        return unicode_pattern(self.pattern + "+").sub(replace, text), removed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rewrite(Rule):
+    """Rewrites each match, and counts those that changed. Never matches printable ASCII."""
+
+    becomes: Callable[[str], str]
+
+    def apply(self, text: str) -> tuple[str, int]:
+        changed = 0
+
+        def replace(found: regex.Match[str]) -> str:
+            nonlocal changed
+            new = self.becomes(found[0])
+            changed += new != found[0]
+            return new
+
+        return unicode_pattern(self.pattern).sub(replace, text), changed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trim(Rule):
+    """Replaces surplus white space with `becomes`."""
+
+    becomes: str = ""
+
+    def apply(self, text: str) -> tuple[str, int]:
+        return plain_pattern(self.pattern).subn(self.becomes, text)
+
+
+def _space_after(found: re.Match[str]) -> str:
+    return found[0] + " "
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token(Rule):
+    """Something that software acts on. One ordinary space breaks it, by default after the match.
+
+    A zero-width space would itself be hidden, deleting could join a new token, and fullwidth
+    look-alikes fold back under NFKC.
+    """
+
+    split: Callable[[re.Match[str]], str] = _space_after
+
+    def apply(self, text: str) -> tuple[str, int]:
+        broken = plain_pattern(self.pattern).sub(self.split, text)
+        return broken, len(broken) - len(text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Escape(Rule):
+    """A notation that later software may decode. `read` returns a false alarm unchanged."""
+
+    read: Callable[[str], str]
+    sign: str
+
+    def decode(self, text: str) -> str:
+        return plain_pattern(self.pattern).sub(lambda found: self.read(found[0]), text)
+
+    def apply(self, text: str) -> tuple[str, int]:
+        def split(found: re.Match[str]) -> str:
+            escape = found[0]
+            if self.read(escape) == escape:
+                return escape
+            return escape.replace(self.sign, self.sign + " ")
+
+        broken = plain_pattern(self.pattern).sub(split, text)
+        return broken, len(broken) - len(text)
