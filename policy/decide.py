@@ -1,0 +1,82 @@
+"""Who may do what. A call, `policy explain`, `whoami` and `doctor` all ask here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .file import GUEST, OWNER, Policy
+from .file.callers import DEFAULT_RULE, canonical, is_anonymous
+from .scopes import Scope
+
+
+@dataclass(frozen=True, slots=True)
+class Allow:
+    caller: str
+    role: str
+    reason: str
+    scopes: frozenset[Scope]  # all that the role has, not only those asked for
+
+    @property
+    def is_owner(self) -> bool:
+        return self.role == OWNER
+
+
+@dataclass(frozen=True, slots=True)
+class Deny:
+    caller: str
+    role: str
+    reason: str
+    scope: Scope | None  # None when the role has no key for the network
+    fix: str  # what the operator would have to change
+
+
+def decide(policy: Policy, caller: str, scopes: Iterable[Scope]) -> Allow | Deny:
+    """Allow the caller if their role has every one of `scopes`."""
+    caller = canonical(caller)
+    rule = _rule(policy, caller)
+    role = policy.roles[policy.callers[rule]]
+    if role.name == OWNER and is_anonymous(caller):
+        role = policy.roles[GUEST]
+        because = "A caller whose id cannot be read is never the owner"
+    else:
+        # The caller's own id stays out of these sentences: they are ours, and a model reads them.
+        entry = "this caller's entry" if rule == caller and ":" in rule else f'"{rule}"'
+        because = f"The role is {role.name}, by {entry} in [callers]"
+    for scope in scopes:
+        if scope not in role.scopes:
+            return Deny(
+                caller,
+                role.name,
+                f"{because}, and it lacks the scope {scope}.",
+                scope,
+                f'The operator can add "{scope}" to scopes under [roles.{role.name}] in the policy'
+                " file, or give this caller another role under [callers].",
+            )
+    return Allow(caller, role.name, f"{because}.", role.scopes)
+
+
+def _rule(policy: Policy, caller: str) -> str:
+    """The exact id, then the platform, then the default."""
+    if caller in policy.callers:
+        return caller
+    platform, colon, _ = caller.partition(":")
+    return f"{platform}:*" if colon and f"{platform}:*" in policy.callers else DEFAULT_RULE
+
+
+def key_for(policy: Policy, allow: Allow, network: str) -> str | Deny:
+    """The name of the variable that holds this role's key for `network`."""
+    for name in policy.roles[allow.role].keys:
+        if network in policy.keys[name].networks:
+            return policy.keys[name].env
+    return Deny(
+        allow.caller,
+        allow.role,
+        f"The role {allow.role} has no key that may be sent for {network}.",
+        None,
+        f'The operator can list "{network}" in a key\'s networks under [keys] in the policy file,'
+        f" and name that key under [roles.{allow.role}].",
+    )
+
+
+def key_variables(policy: Policy) -> set[str]:
+    """Every variable that may hold a key."""
+    return {key.env for key in policy.keys.values()}

@@ -1,0 +1,23 @@
+"""The policy file: bytes in, a frozen `Policy` or a `PolicyError` that names the line out.
+
+`syntax` reads TOML, `schema` checks each value, `resolve` checks them against each other and fills
+in defaults, and `source` follows the file on disk. Imports only the rest of `policy`.
+"""
+
+from .error import PolicyError
+from .model import GUEST, OWNER, Key, Policy, Rate, Role
+from .resolve import DEFAULT, parse
+from .source import PolicySource
+
+__all__ = [
+    "DEFAULT",
+    "GUEST",
+    "OWNER",
+    "Key",
+    "Policy",
+    "PolicyError",
+    "PolicySource",
+    "Rate",
+    "Role",
+    "parse",
+]

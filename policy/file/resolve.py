@@ -1,0 +1,189 @@
+"""Fill in the defaults, and check what one table says against another."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from types import MappingProxyType
+
+from ..networks import NETWORKS, Deployment, Network
+from ..scopes import Scope
+from . import callers, schema, spelling, syntax
+from .error import PolicyError, unknown
+from .model import GUEST, OWNER, Audit, Chat, Key, Limits, Policy, Rate, Role, Sandbox
+from .syntax import Place
+
+DEFAULT_KEY = Key("default", "DELPHI_API_ACCESS_KEY", frozenset(NETWORKS))
+BUILT_IN_ROLES = (OWNER, GUEST, "blocked")
+MAX_NAMES = 64  # roles, and keys
+MAX_DEPLOYMENTS = 16  # added to one network; every quote asks them all
+
+_GUEST_SCOPES = frozenset(Scope) - {Scope.OWN_WALLET, Scope.CHAT}
+_OWNER = Role(OWNER, frozenset(Scope), None, None, None, None, (DEFAULT_KEY.name,))
+_GUEST = Role(GUEST, _GUEST_SCOPES, 10, 300, 20, 15_000, (DEFAULT_KEY.name,))
+_CALLERS = {callers.LOCAL: OWNER, callers.CRON: GUEST, callers.DEFAULT_RULE: GUEST}
+_BARE_RULES = (*_CALLERS, callers.UNKNOWN)
+_OPEN_RULES = (callers.DEFAULT_RULE, callers.UNKNOWN, f"{callers.CHAT_PLATFORM}:*")
+_NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
+
+
+class _MistakeError(Exception):
+    def __init__(self, problem: str, *place: str | int) -> None:
+        self.problem = problem
+        self.place: Place = place
+
+
+def parse(data: bytes, folder: Path | None = None) -> Policy:
+    """Raises `PolicyError`. A relative `[audit] file` is taken to be in `folder`."""
+    document = spelling.fold(syntax.read(data))
+    try:
+        return _resolve(schema.validate(document), folder or Path())
+    except _MistakeError as mistake:
+        raise PolicyError(mistake.problem, document.line(mistake.place)) from None
+
+
+def _resolve(file: schema.File, folder: Path) -> Policy:
+    keys = _keys(file.keys)
+    roles = _roles(file.roles, keys)
+    rules = _callers(file.callers, roles)
+    _check_spelling("roles", set(roles) - set(rules.values()), BUILT_IN_ROLES)
+    named = {name for role in roles.values() for name in role.keys}
+    _check_spelling("keys", set(keys) - named, (DEFAULT_KEY.name,))
+    limits = Limits(file.limits.per_minute, file.limits.per_day, file.limits.store)
+    others = [roles[name] for name in set(rules.values()) - {OWNER} if roles[name].scopes]
+    return Policy(
+        limits=limits,
+        roles=MappingProxyType(roles),
+        callers=MappingProxyType(rules),
+        keys=MappingProxyType(keys),
+        networks=MappingProxyType(_networks(file.networks)),
+        chat=Chat(file.chat.pool_per_minute, file.chat.pool_per_day, file.chat.turns_per_day),
+        sandbox=Sandbox(file.sandbox.backend),
+        audit=Audit(_audit_file(file.audit.file, folder)),
+        non_owners=Rate(
+            _together((role.pool_per_minute for role in others), limits.per_minute * 2 // 3),
+            _together((role.pool_per_day for role in others), limits.per_day * 3 // 4),
+        ),
+    )
+
+
+def _together(pools: Iterable[int | None], ceiling: int) -> int:
+    """Pools must not add up into the owner's share. One set above `ceiling` is meant, and holds."""
+    return max([ceiling, *(pool or 0 for pool in pools)])
+
+
+def _check_names(table: str, names: Iterable[str]) -> None:
+    for count, name in enumerate(names, 1):
+        if not _NAME.fullmatch(name):
+            raise _MistakeError("a name is up to 32 letters, digits, _ and -.", table, name)
+        if count > MAX_NAMES:
+            raise _MistakeError(f"more than {MAX_NAMES} {table}.", table, name)
+
+
+def _check_spelling(table: str, unused: set[str], built_in: tuple[str, ...]) -> None:
+    """`[roles.guests]` would make a role that nobody has, and leave guests on wider defaults."""
+    for name in sorted(unused.difference(built_in)):
+        if nearest := get_close_matches(name, built_in, n=1, cutoff=0.75):
+            problem = f'nothing uses [{table}.{name}]. Did you mean "{nearest[0]}"?'
+            raise _MistakeError(problem, table, name)
+
+
+def _keys(tables: Mapping[str, schema.KeyTable]) -> dict[str, Key]:
+    _check_names("keys", tables)
+    keys = {}
+    for name, table in tables.items():
+        if table.env is None and name != DEFAULT_KEY.name:
+            raise _MistakeError("env is required: the variable that holds this key.", "keys", name)
+        networks = NETWORKS if table.networks is None else table.networks
+        keys[name] = Key(name, table.env or DEFAULT_KEY.env, frozenset(networks))
+    # A variable bound to some networks under another name must not reach the rest as "default".
+    bound = [key.networks for key in keys.values() if key.env == DEFAULT_KEY.env]
+    implied = replace(DEFAULT_KEY, networks=frozenset().union(*bound)) if bound else DEFAULT_KEY
+    return {DEFAULT_KEY.name: implied, **keys}
+
+
+def _roles(tables: Mapping[str, schema.RoleTable], keys: Mapping[str, Key]) -> dict[str, Role]:
+    _check_names("roles", tables)
+
+    def over(base: Role, name: str) -> Role:
+        if name not in tables:
+            return replace(base, name=name)
+        given = {field: value for field, value in tables[name] if value is not None}
+        if "scopes" in given:
+            given["scopes"] = frozenset(map(Scope, given["scopes"]))
+        given["keys"] = given.pop("key", base.keys)
+        for index, key in enumerate(given["keys"]):
+            if key not in keys:
+                raise _MistakeError(unknown("key name", key, keys), "roles", name, "key", index)
+        return replace(base, name=name, **given)
+
+    guest = over(_GUEST, GUEST)
+    roles = {
+        OWNER: over(_OWNER, OWNER),
+        GUEST: guest,
+        "blocked": over(replace(guest, scopes=frozenset()), "blocked"),
+    }
+    # A new role starts as this file's guest, so a key left out gives no more than strangers get.
+    return roles | {name: over(guest, name) for name in tables if name not in roles}
+
+
+def _callers(table: Mapping[str, str], roles: Mapping[str, Role]) -> dict[str, str]:
+    for rule, role in table.items():
+        if problem := _rule_problem(rule):
+            raise _MistakeError(problem, "callers", rule)
+        if role not in roles:
+            raise _MistakeError(unknown("role", role, roles), "callers", rule)
+        if role == OWNER and rule in _OPEN_RULES:
+            problem = f'"{rule}" is anyone, so it cannot be the owner. Name each owner by id.'
+            raise _MistakeError(problem, "callers", rule)
+    return _CALLERS | dict(table)
+
+
+def _rule_problem(rule: str) -> str | None:
+    platform, colon, user = rule.partition(":")
+    if rule in _BARE_RULES:
+        return None
+    if platform == "*" or ("*" in user and user != "*"):
+        return 'the only pattern is "<platform>:*". For everyone else, use default.'
+    if not colon:
+        return f'{unknown("caller", rule, _BARE_RULES)} A user is "<platform>:<user id>".'
+    if callers.is_anonymous(callers.canonical(rule)):
+        return 'a caller is "<platform>:<user id>", in at most 320 printable characters.'
+    return None
+
+
+def _networks(tables: Mapping[str, schema.NetworkTable]) -> dict[str, Network]:
+    networks = dict(NETWORKS)
+    for name, table in tables.items():
+        if name not in NETWORKS:
+            raise _MistakeError(unknown("network", name, NETWORKS), "networks", name)
+        deployments = list(NETWORKS[name].deployments)
+        for index, added in enumerate(table.deployments):
+            place = ("networks", name, "deployments", index)
+            if index == MAX_DEPLOYMENTS:
+                raise _MistakeError(f"more than {MAX_DEPLOYMENTS} deployments.", *place)
+            listed = next((d for d in deployments if d.factory == added.factory), None)
+            if listed is None:
+                deployments.append(Deployment(added.factory, added.gateway, added.pricing))
+            # A repeat is harmless: an update may have built in what the operator added.
+            elif (listed.gateway, listed.pricing) != (added.gateway, added.pricing):
+                raise _MistakeError("this factory has another gateway or pricing already.", *place)
+        networks[name] = replace(
+            NETWORKS[name],
+            rpc_url=table.rpc_url or NETWORKS[name].rpc_url,
+            deployments=tuple(deployments),
+        )
+    return networks
+
+
+def _audit_file(name: str | None, folder: Path) -> Path | None:
+    try:
+        return None if name is None else folder / Path(name).expanduser()
+    except RuntimeError:
+        raise _MistakeError(
+            "file is in a home folder that does not exist.", "audit", "file"
+        ) from None
+
+
+DEFAULT = _resolve(schema.File.model_construct(), Path())

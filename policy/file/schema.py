@@ -1,0 +1,194 @@
+"""Every key of the file, and what each value may be. Defaults that depend on others: `resolve`."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import Annotated, Any, get_args
+
+from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from ..networks import NETWORKS, Pricing
+from ..scopes import Scope
+from . import urls
+from .error import PolicyError, unknown
+from .model import MEMORY, Backend
+from .syntax import Document
+
+VERSION = 1
+MAX_COUNT = 10**12
+
+# A key variable's value is sent to Delphi. These hold secrets that are meant for someone else.
+_FOREIGN = re.compile(
+    r"(ANTHROPIC|AWS|AZURE|DEEPSEEK|DISCORD|GEMINI|GH|GITHUB|GOOGLE|HERMES|HF|MATRIX|NOUS|OPENAI"
+    r"|OPENROUTER|SLACK|TELEGRAM|TWILIO|XAI)_(?!.*DELPHI).*|.*(PRIVATE|MNEMONIC|PASSWORD|_PROXY).*"
+    r"|API_SERVER_KEY|PATH|HOME|DELPHI_(NETWORK|POLICY|WALLET_ADDRESS)"
+)
+# Short words joined by "_". A pasted key does not look like this, so it is never echoed as a name.
+_VARIABLE = re.compile(r"(?=.{1,64}$)[A-Z][A-Z0-9]{0,15}(_[A-Z0-9]{0,15})*")
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text in quotes")
+    return value.strip()
+
+
+def _word(value: object) -> str:
+    return _text(value).lower()
+
+
+def _choice(kind: str, choices: Iterable[str], value: object) -> str:
+    if (word := _word(value)) not in choices:
+        raise PydanticCustomError("word", "{text}", {"text": unknown(kind, word, choices)})
+    return word
+
+
+def _one_of(kind: str, choices: Iterable[str]) -> PlainValidator:
+    return PlainValidator(partial(_choice, kind, tuple(map(str, choices))))
+
+
+def _count(value: object) -> int:
+    if type(value) is not int or not 0 <= value <= MAX_COUNT:
+        raise ValueError("must be a whole number from 0 to 10^12, without quotes")
+    return value
+
+
+def _address(value: object) -> str:
+    if not re.fullmatch(r"0x[0-9a-f]{40}", address := _word(value)):
+        raise ValueError("must be an address: 0x and 40 hex digits")
+    return address
+
+
+def _variable(value: object) -> str:
+    if not _VARIABLE.fullmatch(name := _text(value).upper()):
+        raise ValueError('must name a variable, as in "DELPHI_GUEST_KEY", and never hold the key')
+    if _FOREIGN.fullmatch(name):
+        raise ValueError("names a variable that is not a Delphi key. Its value would go to Delphi")
+    return name
+
+
+def _names(value: object) -> tuple[str, ...]:
+    return tuple(map(_word, value if isinstance(value, list) else [value]))
+
+
+def _file(value: object) -> str:
+    if not (name := _text(value)) or not name.isprintable() or name.endswith("/"):
+        raise ValueError("must be the name of a file")
+    return name
+
+
+Count = Annotated[int, PlainValidator(_count)]
+Address = Annotated[str, PlainValidator(_address)]
+
+
+class Table(BaseModel):
+    # Built on first use: with no policy file, nothing is validated.
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                text = unknown("key", key, cls.model_fields)
+                raise PydanticCustomError("word", "{text}", {"text": text, "key": key})
+        return table
+
+
+class LimitsTable(Table):
+    per_minute: Count = 30
+    per_day: Count = 20_000
+    store: Annotated[str, PlainValidator(lambda value: urls.store_url(_text(value)))] = MEMORY
+
+
+class RoleTable(Table):
+    scopes: list[Annotated[str, _one_of("scope", Scope)]] | None = None
+    per_minute: Count | None = None
+    per_day: Count | None = None
+    pool_per_minute: Count | None = None
+    pool_per_day: Count | None = None
+    key: Annotated[tuple[str, ...], PlainValidator(_names)] | None = None
+
+
+class KeyTable(Table):
+    env: Annotated[str, PlainValidator(_variable)] | None = None
+    networks: list[Annotated[str, _one_of("network", NETWORKS)]] | None = None
+
+
+class DeploymentTable(Table):
+    factory: Address
+    gateway: Address
+    pricing: Annotated[Pricing, _one_of("pricing", get_args(Pricing))]
+
+
+class NetworkTable(Table):
+    rpc_url: Annotated[str, PlainValidator(lambda value: urls.rpc_url(_text(value)))] | None = None
+    deployments: list[DeploymentTable] = []
+
+
+class ChatTable(Table):
+    pool_per_minute: Count = 10
+    pool_per_day: Count = 3_000
+    turns_per_day: Count = 200
+
+
+class SandboxTable(Table):
+    backend: Annotated[Backend, _one_of("back end", get_args(Backend))] = "auto"
+
+
+class AuditTable(Table):
+    file: Annotated[str, PlainValidator(_file)] | None = None
+
+
+class File(Table):
+    version: Count = VERSION
+    limits: LimitsTable = LimitsTable.model_construct()
+    roles: dict[str, RoleTable] = {}
+    callers: dict[str, Annotated[str, PlainValidator(_word)]] = {}
+    keys: dict[str, KeyTable] = {}
+    networks: dict[str, NetworkTable] = {}
+    chat: ChatTable = ChatTable.model_construct()
+    sandbox: SandboxTable = SandboxTable.model_construct()
+    audit: AuditTable = AuditTable.model_construct()
+
+
+_SHAPES = {
+    "missing": "is required",
+    "list_type": "must be a list in square brackets",
+    "dict_type": "must be a table",
+    "model_type": "must be a table",
+}
+
+
+def validate(document: Document) -> File:
+    """Report the mistake that comes first in the file."""
+    version = document.tables.get("version", VERSION)
+    if type(version) is not int or version != VERSION:
+        # Before anything else: a newer file's keys would be reported as misspelt.
+        newer = type(version) is int and version > VERSION
+        problem = "is newer than this plugin reads. Update the plugin" if newer else "must be 1"
+        raise PolicyError(f"version {problem}.", document.line(("version",)))
+    try:
+        return File.model_validate(document.tables)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)
+    mistakes = []
+    for mistake in found:
+        place, context = mistake["loc"], mistake.get("ctx", {})
+        if mistake["type"] == "word":
+            problem = context["text"]
+            place = (*place, context["key"]) if "key" in context else place
+        else:
+            problem = f"{_subject(place)} {context.get('error') or _SHAPES[mistake['type']]}"
+            problem += "" if problem.endswith("?") else "."
+        mistakes.append((document.line(place) or 1, problem))
+    line, problem = min(mistakes)
+    raise PolicyError(problem, line)
+
+
+def _subject(place: tuple[str | int, ...]) -> str:
+    """Our own name for the value. The second step of these tables is the operator's text."""
+    if len(place) == 2 and place[0] in ("roles", "callers", "keys", "networks"):
+        return f"each entry of [{place[0]}]"
+    return f"each entry of {place[-2]}" if isinstance(place[-1], int) else place[-1]

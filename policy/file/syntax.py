@@ -1,0 +1,170 @@
+"""Bytes to a TOML document, with the line of every key and array element.
+
+`tomllib` decides what the text means. It keeps no positions, so a second pass over the tokens
+finds the lines.
+"""
+
+import codecs
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .error import PolicyError
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 8
+
+Place = tuple[str | int, ...]
+
+_TOKEN = re.compile(
+    r"""
+      (?P<comment> \# [^\n]* )
+    | (?P<space>   [^\S\n]+ | [\u200b\ufeff]+ )
+    | "{3} (?: [^"\\]++ | \\. | "(?!"") )*+ (?: "{3,5} )?
+    | '{3} (?: [^']++ | '(?!'') )*+ (?: '{3,5} )?
+    | " (?: [^"\\\n]++ | \\[^\n] )*+ "?
+    | ' [^'\n]*+ '?
+    | [\w+:-]+
+    | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    tables: dict[str, Any]
+    lines: dict[Place, int]
+
+    def line(self, place: Place) -> int | None:
+        """The line of `place`, or of the nearest table around it."""
+        while place and place not in self.lines:
+            place = place[:-1]
+        return self.lines.get(place)
+
+
+def read(data: bytes) -> Document:
+    if len(data) > MAX_BYTES:
+        raise PolicyError("the file is larger than 1 MiB.")
+    tokens = list(_tokens(_decode(data)))
+    text = "".join(token for token, _ in tokens)
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise _syntax_error(str(error), text) from None
+    if not tables:
+        raise PolicyError("the file is empty. To run on the defaults, write: version = 1")
+    return Document(tables, _Locator(tokens).run())
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "replace")  # what `>` writes in Windows PowerShell
+    else:
+        text = data.decode("utf-8", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _tokens(text: str) -> Iterator[tuple[str, int]]:
+    """Drop comments, make every blank a space, and refuse what would make `tomllib` slow."""
+    line, depth, dots = 1, 0, 0
+    for match in _TOKEN.finditer(text):
+        token = match[0]
+        if match.lastgroup:
+            yield " ", line
+            continue
+        depth = max(0, depth + (token in "[{") - (token in "]}"))
+        dots = 0 if token in "\n=," else dots + (token == ".")  # nosec B105
+        if max(depth, dots) > MAX_DEPTH:
+            raise PolicyError(f"nested more than {MAX_DEPTH} deep.", line)
+        if len(token) > 4096:
+            raise PolicyError("a value is longer than 4,096 characters, or a quote is open.", line)
+        if "\ufffd" in token:
+            raise PolicyError("this is not UTF-8. Save the file as UTF-8.", line)
+        if token in "\u201c\u201d\u2018\u2019":
+            raise PolicyError('a curly quote. Use straight quotes: "', line)
+        yield token, line
+        line += token.count("\n")
+
+
+def _syntax_error(message: str, text: str) -> PolicyError:
+    position = re.search(r"\(at line (\d+), column \d+\)$", message)
+    line = int(position[1]) if position else text.rstrip().count("\n") + 1
+    if re.match("Cannot (overwrite|declare|redefine|mutate)|Duplicate", message):
+        return PolicyError("this key or table is given twice.", line)
+    if message.startswith("Invalid value"):
+        return PolicyError('not a TOML value. Text needs quotes, as in "guest".', line)
+    if message.startswith("Expected '='"):
+        problem = 'expected key = value. A caller id needs quotes, as in "telegram:123" = "owner".'
+        return PolicyError(problem, line)
+    if message.startswith("Expected newline"):
+        return PolicyError("text after the value. Write numbers as 20000 or 20_000.", line)
+    # Only tomllib's own words: what follows them can quote the file.
+    cause = re.split(r"""[('"]""", message)[0].strip().lower()
+    return PolicyError(f"not valid TOML ({cause}). Check the quotes and brackets.", line)
+
+
+class _Locator:
+    """Walks the tokens of a document that `tomllib` has accepted."""
+
+    def __init__(self, tokens: list[tuple[str, int]]) -> None:
+        self._tokens = [("\n", 0), *(t for t in reversed(tokens) if t[0] != " ")]
+        self._lines: dict[Place, int] = {}
+        self._arrays: dict[Place, int] = {}  # array of tables -> its newest index
+
+    def run(self) -> dict[Place, int]:
+        table: Place = ()
+        while self._tokens:
+            if self._take("["):
+                table = self._header()
+            elif not self._take("\n"):
+                self._value(self._key(table))
+        return self._lines
+
+    def _take(self, *wanted: str) -> bool:
+        found = self._tokens[-1][0] in wanted
+        if found:
+            self._tokens.pop()
+        return found
+
+    def _header(self) -> Place:
+        line = self._tokens[-1][1]
+        is_array = self._take("[")
+        place = self._key(())
+        if is_array:
+            self._take("]")
+            self._arrays[place] = self._arrays.get(place, -1) + 1
+            place = (*place, self._arrays[place])
+        self._lines[place] = line
+        return place
+
+    def _key(self, place: Place) -> Place:
+        """Consume a dotted key and the "=" or "]" after it."""
+        while True:
+            name, line = self._tokens.pop()
+            if name[0] in "\"'":
+                name = tomllib.loads(f"k={name}")["k"] if "\\" in name else name[1:-1]
+            place = (*place, name)
+            self._lines.setdefault(place, line)
+            if self._tokens.pop()[0] != ".":
+                return place
+            if place in self._arrays:
+                place = (*place, self._arrays[place])
+
+    def _value(self, place: Place) -> None:
+        if self._take("["):
+            index = 0
+            while not self._take("]"):
+                if not self._take("\n", ","):
+                    self._lines[*place, index] = self._tokens[-1][1]
+                    self._value((*place, index))
+                    index += 1
+        elif self._take("{"):
+            while not self._take("}"):
+                if not self._take("\n", ","):
+                    self._value(self._key(place))
+        else:
+            while self._tokens[-1][0] not in ("\n", ",", "]", "}"):
+                self._tokens.pop()
