@@ -1,0 +1,95 @@
+"""The stand-in itself: which service answers on which host, and what a test can see and change."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from ..policy.networks import NETWORKS, SUBGRAPH_HOST
+from . import certificates, rest, rpc, subgraph
+from .chain import Chain
+from .exchange import Reply, Seen
+from .proxy import Proxy
+from .samples import sample_world
+from .world import World
+
+_API_HOSTS = {network.api_host for network in NETWORKS.values()}
+_SUBGRAPHS = {each.path: each for network in NETWORKS.values() for each in network.subgraphs}
+
+
+class StandIn:
+    """Delphi's API, RPC and subgraphs under their real names, behind a proxy on loopback.
+
+    `seen` holds every request, unless `record` is off. `intercept` may answer a request in the
+    service's place, sleep first, or raise `ConnectionError` to hang up; any other exception in it
+    is raised again on leaving the `with` block. `rpc_urls` maps further RPC URLs to network names.
+    """
+
+    def __init__(
+        self,
+        world: World | None = None,
+        *,
+        rpc_urls: Mapping[str, str] | None = None,
+        record: bool = True,
+    ) -> None:
+        self.world = sample_world() if world is None else world
+        self.seen: list[Seen] = []
+        self.intercept: Callable[[Seen], Reply | None] | None = None
+        self._record = record
+        self._faults: list[BaseException] = []
+        urls = {network.rpc_url: name for name, network in NETWORKS.items()} | dict(rpc_urls or {})
+        self._chains = {
+            (urlsplit(url).netloc, urlsplit(url).path or "/"): NETWORKS[name].chain_id
+            for url, name in urls.items()
+        }
+        self.hosts = frozenset({SUBGRAPH_HOST, *_API_HOSTS, *(host for host, _ in self._chains)})
+
+    def __enter__(self) -> Self:
+        self._folder = tempfile.TemporaryDirectory(prefix="delphi-stand-in-")
+        self.ca_file = Path(self._folder.name, "authority.pem")
+        self._proxy = Proxy(self.hosts, certificates.issue(self.hosts, self.ca_file), self._handle)
+        self.proxy_url = f"http://127.0.0.1:{self._proxy.port}"
+        self.tunnels = self._proxy.tunnels  # the host of each connection made
+        self.refused = self._proxy.refused  # each target that the proxy would not serve
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._proxy.close()
+        self._folder.cleanup()
+        if self._faults:
+            raise self._faults[0]
+
+    def environ(self, network: str = "testnet") -> dict[str, str]:
+        """The settings that lead a client here."""
+        return {
+            "HTTPS_PROXY": self.proxy_url,
+            "SSL_CERT_FILE": str(self.ca_file),
+            "DELPHI_NETWORK": network,
+            "DELPHI_API_ACCESS_KEY": self.world.keys[network],
+        }
+
+    def answer(self, request: Seen) -> Reply:
+        """The service's own reply. An `intercept` can call this, and spoil what it gets."""
+        if request.host in _API_HOSTS:
+            return rest.answer(self.world, request)
+        if chain_id := self._chains.get((request.host, request.path)):
+            return rpc.answer(Chain(self.world, chain_id), request)
+        if request.host == SUBGRAPH_HOST and request.path in _SUBGRAPHS:
+            return subgraph.answer(self.world, _SUBGRAPHS[request.path], request)
+        return Reply(404, body=b"not found")
+
+    def _handle(self, request: Seen) -> Reply:
+        if self._record:
+            self.seen.append(request)
+        intercept = self.intercept
+        try:
+            return (intercept and intercept(request)) or self.answer(request)
+        except ConnectionError:
+            raise
+        except Exception as fault:
+            # Left to itself, a mistake here would pass for an upstream that is down.
+            self._faults.append(fault)
+            return Reply(500, body=b"the stand-in failed")
