@@ -71,6 +71,16 @@ def platform_tools(platform: str) -> frozenset[str]:
     return frozenset(tools | {f"mcp:{name}" for name in servers})
 
 
+def offered_tools(platform: str) -> frozenset[str]:
+    """Those of `platform_tools` that a model would be given now: no check has hidden them."""
+    definitions = import_module("model_tools").get_tool_definitions(
+        enabled_toolsets=sorted(platform_toolsets(platform)),
+        quiet_mode=True,
+        skip_tool_search_assembly=True,
+    )
+    return frozenset(definition["function"]["name"] for definition in definitions)
+
+
 def shares_profiles() -> bool:
     """Whether this gateway serves several profiles from one process."""
     return bool(import_module("agent.secret_scope").is_multiplex_active())

@@ -1,0 +1,194 @@
+"""Who is calling. The answer comes from Hermes, never from an argument or the environment.
+
+Hermes tells a tool nothing about its user, and neither of its two other sources is enough:
+
+- The gateway binds a user to the context of each message. But in a shared thread, a message sent
+  during someone else's turn runs under that first speaker's binding.
+- The `pre_llm_call` hook names the speaker of each turn. But it files that under an id which a
+  client of the API server may choose, and a note outlives a turn that crashed.
+
+So a user is named only where both agree. Anything less is `unknown`, which is never an owner.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from contextvars import Context, ContextVar, copy_context
+from typing import Any, NamedTuple
+
+from . import host
+
+LOCAL = "local"
+CRON = "cron"
+UNKNOWN = "unknown"
+
+MAX_TURNS = 4096  # far more than run at once; a forgotten turn only loses its name
+
+# Hermes puts this before text that arrives in mid-turn (/steer). It does not say who wrote it.
+_INTERJECTION = "[OUT-OF-BAND USER MESSAGE"
+
+# The front end that each `platform` of a person at this machine must be running in.
+_FRONT_ENDS = {"cli": "cli", "tui": "tui", "desktop": "tui", "acp": "acp"}
+
+# The sender of the message being dispatched. Hermes 0.19 binds nobody for a slash command.
+_SENDER: ContextVar[tuple[str, str]] = ContextVar("delphi_sender", default=("", ""))
+
+
+class Identity(NamedTuple):
+    caller: str
+    # Who an unknown caller probably is. Enough to take rights away, never to give them.
+    suspect: str | None = None
+    # A subagent's parent context, which alone says whose profile and key to use.
+    context: Context | None = None
+
+
+class _Turn(NamedTuple):
+    session_id: str
+    turn_id: str
+    platform: str
+    sender: str
+    inherited: Identity | None
+    interjected: bool = False
+
+
+class Callers:
+    """Follows Hermes's hooks, and names the caller of a tool or a slash command."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # By task id, which unlike the session id survives a compression in mid-turn.
+        self._turns: OrderedDict[str, _Turn] = OrderedDict()
+        self._children: OrderedDict[str, Identity] = OrderedDict()
+
+    def hooks(self) -> dict[str, Any]:
+        return {
+            "pre_gateway_dispatch": self._message_arrives,
+            "pre_llm_call": self._turn_begins,
+            "pre_api_request": self._model_is_asked,
+            "on_session_end": self._turn_ends,
+            "subagent_start": self._subagent_starts,
+        }
+
+    def of_tool(self, task_id: object = None, session_id: object = None) -> Identity:
+        return _identify(self._turns.get(_text(task_id) or _text(session_id)))
+
+    def of_command(self) -> Identity:
+        platform, user = _SENDER.get() if any(_SENDER.get()) else host.session()[:2]
+        if platform:
+            return Identity(f"{platform}:{user}") if user else _anonymous(platform)
+        return _at_this_machine(host.front_end())
+
+    def _message_arrives(self, event: Any = None, **_: object) -> None:
+        source = getattr(event, "source", None)
+        platform = getattr(getattr(source, "platform", None), "value", None)
+        _SENDER.set((_text(platform), _text(getattr(source, "user_id", None))))
+
+    def _turn_begins(self, **hook: object) -> None:
+        session_id = _text(hook.get("session_id"))
+        with self._lock:
+            turn = _Turn(
+                session_id,
+                _text(hook.get("turn_id")),
+                _text(hook.get("platform")),
+                _text(hook.get("sender_id")),
+                self._children.pop(session_id, None),
+            )
+            _remember(self._turns, _key(hook), turn)
+
+    def _model_is_asked(self, conversation_history: Iterable[object] = (), **hook: object) -> None:
+        if any(map(_has_interjection, conversation_history)):
+            with self._lock:
+                if turn := self._turns.get(_key(hook)):
+                    self._turns[_key(hook)] = turn._replace(interjected=True)
+
+    def _turn_ends(self, **hook: object) -> None:
+        with self._lock:
+            turn = self._turns.get(_key(hook))
+            # A stopped turn may end after the next one in its session has begun.
+            if turn and _text(hook.get("turn_id")) in ("", turn.turn_id):
+                del self._turns[_key(hook)]
+
+    def _subagent_starts(self, **hook: object) -> None:
+        turn_id = _text(hook.get("parent_turn_id"))
+        session_id = _text(hook.get("parent_session_id"))
+        with self._lock:
+            parents = [
+                turn
+                for turn in self._turns.values()
+                if (turn.turn_id == turn_id if turn_id else turn.session_id == session_id)
+            ]
+            parent = _identify(parents[0] if len(parents) == 1 else None)
+            child = parent._replace(context=parent.context or copy_context())
+            _remember(self._children, _text(hook.get("child_session_id")), child)
+
+
+def _identify(turn: _Turn | None) -> Identity:
+    session = host.session()
+    # Only a /background task has a sender and no binding.
+    platform, user = session[:2] if session.platform else _SENDER.get()
+    if turn is None:
+        return Identity(UNKNOWN, f"{platform}:{user or UNKNOWN}" if platform else None)
+    if turn.platform == "subagent":
+        return _subagent(turn.inherited, session)
+    if turn.sender:
+        speaker = f"{turn.platform}:{turn.sender}"
+        agreed = (platform, user) == (turn.platform, turn.sender)
+        mixed = turn.interjected and not _is_private(session)
+        return Identity(speaker) if agreed and not mixed else Identity(UNKNOWN, speaker)
+    if session.platform:
+        return _anonymous(session.platform)
+    if turn.platform == "cron":
+        return Identity(CRON)
+    front_end = _FRONT_ENDS.get(turn.platform)
+    return _at_this_machine(front_end if front_end == host.front_end() else None)
+
+
+def _subagent(inherited: Identity | None, session: host.Session) -> Identity:
+    """A subagent has no binding, or its parent's. Any other is someone borrowing its id."""
+    if inherited is None or inherited.context is None:
+        return Identity(UNKNOWN)
+    if session.platform and session != inherited.context.copy().run(host.session):
+        return _anonymous(session.platform)
+    return inherited
+
+
+def _at_this_machine(front_end: str | None) -> Identity:
+    # The TUI and ACP servers can be put on a network, so the operator must vouch for them.
+    if front_end is None:
+        return Identity(UNKNOWN)
+    return Identity(LOCAL if front_end == "cli" else f"{front_end}:{LOCAL}")
+
+
+def _anonymous(platform: str) -> Identity:
+    return Identity(UNKNOWN, f"{platform}:{UNKNOWN}")
+
+
+def _is_private(session: host.Session) -> bool:
+    """Keys read agent:<profile>:<platform>:<kind of chat>:..., and end in a sole user's id."""
+    parts = session.key.split(":")
+    if parts[3:4] == ["dm"]:
+        return True
+    return len(parts) > 5 and session.key.endswith(f":{session.user}")
+
+
+def _has_interjection(message: object) -> bool:
+    # The system prompt explains the marker, and so always holds it.
+    if not isinstance(message, Mapping) or message.get("role") not in ("tool", "user"):
+        return False
+    return _INTERJECTION in str(message.get("content"))
+
+
+def _key(hook: Mapping[str, object]) -> str:
+    return _text(hook.get("task_id")) or _text(hook.get("session_id"))
+
+
+def _text(value: object) -> str:
+    return str(value) if isinstance(value, str | int) else ""
+
+
+def _remember(table: OrderedDict[str, Any], key: str, value: object) -> None:
+    if key:
+        table[key] = value
+        table.move_to_end(key)
+    if len(table) > MAX_TURNS:
+        table.popitem(last=False)
