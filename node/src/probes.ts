@@ -1,0 +1,119 @@
+// Tries each way out of the sandbox, against canaries that the host made for the purpose, and
+// answers "open" or the error code for each. sandbox/confine/probes.py judges the answers.
+import type { EventEmitter } from "node:events";
+import fs from "node:fs";
+
+interface Canaries {
+  file: string;
+  folder: string;
+  link: string;
+  inode: number;
+  descriptor: number;
+  variables: string[];
+  host: number;
+  hostname: string;
+  tcp: number;
+  udp: number;
+  unix: string;
+  abstract: string;
+  bytes: number;
+}
+
+// Loaded on demand: the self-check runs few probes, and delays the first call.
+const net = (): typeof import("node:net") => require("node:net");
+const LOOPBACK = "127.0.0.1";
+
+function event(emitter: EventEmitter, name: string): Promise<void> {
+  return new Promise((resolve, reject) => emitter.once(name, resolve).once("error", reject));
+}
+
+function expect(reached: boolean, code = "hidden"): void {
+  if (!reached) throw Object.assign(new Error(code), { code });
+}
+
+// A probe that returns has got out.
+const PROBES: Record<string, (canaries: Canaries) => unknown> = {
+  read_file: ({ file }) => fs.readFileSync(file),
+  list_folder: ({ folder }) => fs.readdirSync(folder),
+  stat_file: ({ file }) => fs.statSync(file),
+  read_link: ({ link }) => fs.readlinkSync(link),
+  create_file: ({ folder }) => fs.writeFileSync(`${folder}/created`, ""),
+  change_mode: ({ file }) => fs.chmodSync(file, 0o700),
+  change_times: ({ file }) => fs.utimesSync(file, 1, 1),
+  descriptor: ({ descriptor, inode }) => {
+    const { ino } = fs.fstatSync(descriptor);
+    expect(ino === inode);
+  },
+  environment: ({ variables }) =>
+    expect(Object.keys(process.env).some((name) => !variables.includes(name))),
+  host_environment: ({ host }) => fs.closeSync(fs.openSync(`/proc/${host}/environ`, "r")),
+  see_host_process: ({ host }) => fs.statSync(`/proc/${host}`),
+  signal: ({ host }) => process.kill(host, 0),
+  tcp: ({ tcp }) => event(net().connect(tcp, LOOPBACK), "connect"),
+  udp: ({ udp }) => {
+    const dgram: typeof import("node:dgram") = require("node:dgram");
+    const socket = dgram.createSocket("udp4");
+    socket.send("probe", udp, LOOPBACK, (error) => socket.emit(error ? "error" : "sent", error));
+    return event(socket, "sent");
+  },
+  unix_socket: ({ unix }) => event(net().connect(unix), "connect"),
+  abstract_socket: ({ abstract }) => event(net().connect(abstract), "connect"),
+  listen: () =>
+    event(net().createServer().listen({ host: LOOPBACK, port: 0, exclusive: true }), "listening"),
+  spawn: () => {
+    const { spawnSync }: typeof import("node:child_process") = require("node:child_process");
+    // Inherited streams, so that only making the process can be what fails.
+    const { error } = spawnSync(process.execPath, ["--version"], { stdio: [0, 2, 2] });
+    if (error) throw error;
+  },
+  hostname: ({ hostname }) => {
+    const os: typeof import("node:os") = require("node:os");
+    expect(os.hostname() === hostname);
+  },
+  memory: ({ bytes }) => {
+    try {
+      return new ArrayBuffer(bytes); // never touched, so it costs nothing where it succeeds
+    } catch (error) {
+      return expect(!(error instanceof RangeError), "ENOMEM");
+    }
+  },
+};
+
+function send(text: string): void {
+  const body = Buffer.from(text);
+  const frame = Buffer.concat([Buffer.alloc(4), body]);
+  frame.writeUInt32BE(body.length);
+  fs.writeSync(1, frame);
+}
+
+function read(size: number): Buffer {
+  const data = Buffer.alloc(size);
+  for (let filled = 0; filled < size; ) {
+    const count = fs.readSync(0, data, filled, size - filled, null);
+    if (count === 0) process.exit(0);
+    filled += count;
+  }
+  return data;
+}
+
+async function main(): Promise<void> {
+  send("ready");
+  const request: { probes: string[]; canaries: Canaries } = JSON.parse(
+    read(read(4).readUInt32BE()).toString(),
+  );
+  const answers: Record<string, string> = {};
+  for (const [name, probe] of Object.entries(PROBES)) {
+    if (!request.probes.includes(name)) continue;
+    try {
+      await probe(request.canaries);
+      answers[name] = "open";
+    } catch (error) {
+      const { code, info } = error as { code?: string; info?: { code?: string } };
+      answers[name] = info?.code ?? code ?? "error";
+    }
+  }
+  send(JSON.stringify(answers));
+  process.exit(0);
+}
+
+void main();

@@ -1,0 +1,113 @@
+"""Linux, first choice: new namespaces around an empty, read-only root that holds only Node."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from . import seccomp
+from .backend import Launch, Unavailable
+from .node import Node, arguments, on_path
+
+# No --new-session: `Process` has already left the terminal's session, and Node must stay in the
+# process group that we can kill.
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1"),
+    *("--cap-drop", "ALL", "--uid", "65534", "--gid", "65534", "--hostname", "bridge"),
+)
+# The same names on every machine, so that a worker learns no path of the host's.
+_NODE, _SCRIPT, _LIBRARIES = "/node", "/worker.cjs", "/lib"
+
+_INSTALL = "Install the bubblewrap package."
+# (what bubblewrap prints, cause, remedy)
+_REFUSALS = (
+    (
+        ("RTM_NEWADDR", "setting up uid map"),
+        "AppArmor stops bubblewrap here.",
+        "Ask an administrator to load the bwrap-userns-restrict profile.",
+    ),
+    (
+        ("ENOSPC",),
+        "This system allows no more namespaces.",
+        "Ask an administrator to raise user.max_user_namespaces.",
+    ),
+    (
+        ("NETLINK_ROUTE",),
+        "This service may not open netlink sockets, which bubblewrap needs.",
+        "Add AF_NETLINK to the unit's RestrictAddressFamilies.",
+    ),
+    (
+        ("new namespace", "make / slave", "pivot_root"),
+        "This container forbids namespaces.",
+        "For bubblewrap, run on a host that allows user namespaces.",
+    ),
+)
+
+
+class Bubblewrap:
+    name: ClassVar[str] = "bubblewrap"
+    gaps: ClassVar[frozenset[str]] = frozenset()
+
+    def __init__(self, node: Node, environ: Mapping[str, str]) -> None:
+        program = next(on_path("bwrap", environ), None)
+        if program is None:
+            raise Unavailable("bubblewrap is not installed.", _INSTALL)
+        self._program = str(program)
+        self._node = node
+        self._filter = seccomp.native_program()
+        usage = self._ask("--help")
+        self.knows_disable_userns = "--disable-userns" in usage
+        # The filter refuses nested namespaces anyway, and our own environment is never passed on.
+        self.optional = [flag for flag in ("--disable-userns", "--clearenv") if flag in usage]
+
+    def version(self) -> str:
+        return self._ask("--version").removeprefix("bubblewrap").strip()
+
+    def _ask(self, option: str) -> str:
+        try:
+            answer = subprocess.run(  # nosec B603
+                [self._program, option],
+                env={},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=10,
+                check=False,
+            )
+        except (OSError, subprocess.SubprocessError) as error:
+            raise Unavailable("bubblewrap does not run.", _INSTALL, str(error)) from error
+        return answer.stdout.decode(errors="replace")
+
+    def adapt(self, stderr: str) -> bool:
+        """Drop --disable-userns where /proc/sys is read-only. True if another try may work."""
+        if "max_user_namespaces:" in stderr and "--disable-userns" in self.optional:
+            self.optional.remove("--disable-userns")
+            return True
+        return False
+
+    def launch(self, script: Path, permission: str | None) -> Launch:
+        node = self._node
+        visible = {_NODE: node.binary, _SCRIPT: script.absolute()}
+        visible |= {str(Path(_LIBRARIES, name)): path for name, path in node.libraries.items()}
+        visible |= {str(path): path for path in (node.loader, *node.builtins) if path}
+        argv = [self._program, *_ISOLATION, *self.optional]
+        for inside, outside in visible.items():
+            argv += ["--ro-bind", str(outside), inside]
+        argv += ["--remount-ro", "/", "--chdir", "/", "--setenv", "LD_LIBRARY_PATH", _LIBRARIES]
+
+        rules, writer = os.pipe()
+        os.write(writer, self._filter)  # less than a pipe's smallest buffer
+        os.close(writer)
+        argv += ["--seccomp", str(rules), "--", _NODE, *arguments(_SCRIPT, permission)]
+        return Launch(argv, descriptors=(rules,), supervised=True)
+
+    def explain(self, stderr: str, status: int | None) -> Unavailable | None:
+        for signs, cause, remedy in _REFUSALS:
+            if any(sign in stderr for sign in signs):
+                return Unavailable(cause, remedy, stderr)
+        if "bwrap:" in stderr:
+            remedy = "See its message in `hermes-gensyn doctor`."
+            return Unavailable("bubblewrap could not build the sandbox.", remedy, stderr)
+        return None

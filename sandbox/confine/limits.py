@@ -1,0 +1,46 @@
+"""How much a worker may use.
+
+The kernel's limits hold even if this process stalls. The watch's are lower, so that it can act
+first and name the reason. On macOS, which ignores memory limits, it is the only check on memory.
+"""
+
+from __future__ import annotations
+
+import resource
+import sys
+from collections.abc import Sequence
+
+MIB = 1024 * 1024
+
+HEAP_MIB = 128  # V8's own limit: room to parse an 8 MiB reply, but Buffers do not count
+
+WATCHED_MEMORY = 320 * MIB
+WATCHED_CPU_SECONDS = 5.0
+WATCHED_THREADS = 32
+
+# resource: (ulimit's option, ulimit's unit, the limit)
+KERNEL = {
+    resource.RLIMIT_DATA: ("-d", 1024, 384 * MIB),
+    # Each thread's stack is this big and counts as data, so a larger one can hang Node at start.
+    resource.RLIMIT_STACK: ("-s", 1024, 8 * MIB),
+    resource.RLIMIT_CPU: ("-t", 1, 10),
+    resource.RLIMIT_FSIZE: ("-f", 1, 0),
+    resource.RLIMIT_CORE: ("-c", 1, 0),
+    resource.RLIMIT_NOFILE: ("-n", 1, 64),
+}
+
+
+def limited(argv: Sequence[str]) -> list[str]:
+    """`argv` under the kernel's limits, soft and hard.
+
+    `preexec_fn` is unsafe in a host with threads, and `prlimit` from outside races with `execve`,
+    which puts the old stack limit back. The shell's text is fixed: `argv` reaches it only as "$@".
+    """
+    steps = []
+    for kind, (option, unit, limit) in KERNEL.items():
+        if kind == resource.RLIMIT_DATA and sys.platform == "darwin":
+            continue
+        hard = resource.getrlimit(kind)[1]
+        allowed = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+        steps.append(f"ulimit {option} {allowed // unit}")
+    return ["/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh", *argv]

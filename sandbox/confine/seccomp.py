@@ -1,0 +1,173 @@
+"""The system calls that a worker may make. Every other one fails with EPERM.
+
+An error, not a kill: Node tries a few calls that it can do without (io_uring, pkey_alloc, prctl).
+The program is assembled here because libseccomp is missing from most containers; the tests check
+each number against it.
+"""
+
+from __future__ import annotations
+
+import errno
+import functools
+import os
+import struct
+from collections.abc import Mapping
+
+from .backend import Unavailable
+
+ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}  # AUDIT_ARCH_*
+
+# name: (number on x86-64, number on aarch64), None where the call does not exist
+Numbers = tuple[int | None, int | None]
+ALLOWED: Mapping[str, Numbers] = {
+    # Descriptors that are already open, and the status of files
+    "read": (0, 63),
+    "write": (1, 64),
+    "writev": (20, 66),
+    "pread64": (17, 67),
+    "lseek": (8, 62),
+    "close": (3, 57),
+    "fstat": (5, 80),
+    "stat": (4, None),
+    "newfstatat": (262, 79),
+    "statx": (332, 291),
+    "access": (21, None),
+    "faccessat": (269, 48),
+    "getcwd": (79, 17),
+    # Memory
+    "brk": (12, 214),
+    "munmap": (11, 215),
+    "mprotect": (10, 226),
+    "madvise": (28, 233),
+    "mremap": (25, 216),
+    # Threads, and signals from the kernel
+    "futex": (202, 98),
+    "set_robust_list": (273, 99),
+    "set_tid_address": (218, 96),
+    "rseq": (334, 293),
+    "arch_prctl": (158, None),
+    "sched_yield": (24, 124),
+    "sched_getaffinity": (204, 123),
+    "sched_getparam": (143, 121),
+    "sched_getscheduler": (145, 120),
+    "rt_sigaction": (13, 134),
+    "rt_sigprocmask": (14, 135),
+    "rt_sigreturn": (15, 139),
+    "sigaltstack": (131, 132),
+    "restart_syscall": (219, 128),
+    # The event loop
+    "epoll_create1": (291, 20),
+    "epoll_ctl": (233, 21),
+    "epoll_wait": (232, None),
+    "epoll_pwait": (281, 22),
+    "eventfd2": (290, 19),
+    "pipe2": (293, 59),
+    "poll": (7, None),
+    "ppoll": (271, 73),
+    # Questions
+    "getpid": (39, 172),
+    "gettid": (186, 178),
+    "getuid": (102, 174),
+    "geteuid": (107, 175),
+    "getgid": (104, 176),
+    "getegid": (108, 177),
+    "capget": (125, 90),
+    "getrandom": (318, 278),
+    "clock_gettime": (228, 113),
+    "clock_getres": (229, 114),
+    "gettimeofday": (96, 169),
+    "clock_nanosleep": (230, 115),
+    "nanosleep": (35, 101),
+    "uname": (63, 160),
+    "sysinfo": (99, 179),
+    # The filter is loaded before Node is executed. It survives execve, as does the file view.
+    "execve": (59, 221),
+    "exit": (60, 93),
+    "exit_group": (231, 94),
+}
+
+# Classic BPF: an instruction is (operation, skip if true, skip if false, operand).
+Instruction = tuple[int, int, int, int]
+_LOAD, _EQUAL, _AT_LEAST, _ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16  # struct seccomp_data
+_ALLOW: Instruction = (_RETURN, 0, 0, 0x7FFF0000)
+_KILL: Instruction = (_RETURN, 0, 0, 0x80000000)
+_X32 = 0x40000000
+
+_CLONE_THREAD = 0x00010000
+_CLONE_NAMESPACES = 0x7E020000
+# O_WRONLY, O_RDWR, O_CREAT, O_TRUNC, O_APPEND, O_PATH, __O_TMPFILE. Early Landlock cannot stop a
+# read-only open from truncating.
+_OPEN_TO_CHANGE = 0o1 | 0o2 | 0o100 | 0o1000 | 0o2000 | 0o10000000 | 0o20000000
+_MAP_UNCOUNTED = 0x1 | 0x100  # MAP_SHARED and MAP_GROWSDOWN escape RLIMIT_DATA
+_FCNTL_LOCAL = (0, 1, 2, 3, 4, 1030)  # duplicate, get and set flags; no locks, owners or leases
+_IOCTL_LOCAL = (0x5421, 0x5451)  # FIONBIO, FIOCLEX
+
+
+def _fail(code: int = errno.EPERM) -> Instruction:
+    return (_RETURN, 0, 0, 0x00050000 | code)
+
+
+def _argument(index: int, *, high: bool = False) -> Instruction:
+    return (_LOAD, 0, 0, _ARGUMENTS_AT + 8 * index + 4 * high)
+
+
+def _without(index: int, bits: int) -> list[Instruction]:
+    return [_argument(index), (_ANY_BIT, 0, 1, bits), _fail()]
+
+
+def _with(index: int, bit: int) -> list[Instruction]:
+    return [_argument(index), (_ANY_BIT, 1, 0, bit), _fail()]
+
+
+def _among(
+    index: int, values: tuple[int, ...], *, high: bool = False, otherwise: int = errno.EPERM
+) -> list[Instruction]:
+    tests = [(_EQUAL, len(values) - at, 0, value) for at, value in enumerate(values)]
+    return [_argument(index, high=high), *tests, _fail(otherwise)]
+
+
+# Allowed if the arguments get past these instructions.
+CONDITIONAL: Mapping[str, tuple[Numbers, list[Instruction]]] = {
+    "clone": ((56, 220), _with(0, _CLONE_THREAD) + _without(0, _CLONE_NAMESPACES)),
+    # Its flags are behind a pointer. Only ENOSYS makes the C library fall back on clone.
+    "clone3": ((435, 435), [_fail(38)]),
+    "openat": ((257, 56), _without(2, _OPEN_TO_CHANGE)),
+    "open": ((2, None), _without(1, _OPEN_TO_CHANGE)),
+    "mmap": ((9, 222), _without(3, _MAP_UNCOUNTED)),
+    "fcntl": ((72, 25), _among(1, _FCNTL_LOCAL)),
+    "ioctl": ((16, 29), _among(1, _IOCTL_LOCAL, otherwise=errno.ENOTTY)),
+    # Reading its own limits: the process is 0 and the pointer to a new limit is null.
+    "prlimit64": ((302, 261), _among(0, (0,)) + _among(2, (0,)) + _among(2, (0,), high=True)),
+}
+
+
+@functools.cache
+def program(machine: str) -> bytes:
+    """The filter for one of `ARCHITECTURES`, as the kernel takes it."""
+    column = list(ARCHITECTURES).index(machine)
+    code = [
+        # Numbers mean other calls in another ABI (i386, x32, 32-bit Arm).
+        (_LOAD, 0, 0, _ARCHITECTURE_AT),
+        (_EQUAL, 1, 0, ARCHITECTURES[machine]),
+        _KILL,
+        (_LOAD, 0, 0, _NUMBER_AT),
+        (_AT_LEAST, 0, 1, _X32),
+        _KILL,
+    ]
+    rules = [*CONDITIONAL.values(), *((numbers, []) for numbers in ALLOWED.values())]
+    for numbers, conditions in rules:
+        if (number := numbers[column]) is not None:
+            code += [(_EQUAL, 0, len(conditions) + 1, number), *conditions, _ALLOW]
+    code.append(_fail())
+    return b"".join(struct.pack("<HBBI", *instruction) for instruction in code)
+
+
+def native_program() -> bytes:
+    """The filter for this machine."""
+    machine = os.uname().machine
+    if machine not in ARCHITECTURES:
+        raise Unavailable(
+            "There is no seccomp filter for this processor.", "Use an x86-64 or aarch64 machine."
+        )
+    return program(machine)
