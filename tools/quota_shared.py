@@ -17,7 +17,7 @@ from .quota_memory import Counter, Full
 
 PREFIX = "hermes-gensyn-delphi:v1"
 TIMEOUT = 0.5  # for one exchange, with name look-up and connecting
-PAUSE = 0.25  # after a failure, calls are answered at once for this long
+PAUSE = 0.25  # after a slow failure, calls are answered at once for this long
 MAX_PENDING = 64
 
 _log = logging.getLogger("hermes_gensyn_delphi.quota")
@@ -83,14 +83,15 @@ class SharedStore:
             self._script.registered_client.connection_pool.disconnect(inuse_connections=False)
 
     def _ask(self, counters: Sequence[Counter], amount: int) -> list[float]:
-        down = self._down
-        if down and time.monotonic() < down[0]:
+        down, started = self._down, time.monotonic()
+        if down and started < down[0]:
             raise ConnectionError(down[1])
         answer = self._exchange(counters, amount)
         if isinstance(answer, str):
             if not self._down:
                 _log.warning("The quota store is down (%s). Only the owner is served.", answer)
-            self._down = (time.monotonic() + PAUSE, answer)
+            now = time.monotonic()
+            self._down = (now + PAUSE if now - started > PAUSE else now, answer)
             raise ConnectionError(answer)
         if down:
             _log.warning("The quota store is back.")

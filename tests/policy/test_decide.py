@@ -1,0 +1,110 @@
+import pytest
+from hermes_gensyn_delphi.policy.decide import Allow, Deny, decide, key_for, key_variables
+from hermes_gensyn_delphi.policy.file import DEFAULT, parse
+from hermes_gensyn_delphi.policy.file.callers import canonical
+from hermes_gensyn_delphi.policy.scopes import Scope
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+POLICY = parse(b"""
+[callers]
+"discord:*" = "blocked"
+"discord:7" = "owner"
+"slack:*" = "owner"
+"slack:U1" = "blocked"
+"matrix:@Ann:example.org" = "owner"
+"email:Kim@Example.org" = "owner"
+""")
+
+
+@pytest.mark.parametrize(
+    ("caller", "role"),
+    [
+        ("local", "owner"),
+        ("cron", "guest"),
+        ("unknown", "guest"),
+        ("telegram:7", "guest"),
+        ("opchat:abc", "guest"),
+        ("discord:8", "blocked"),
+        ("discord:7", "owner"),
+        ("Discord:7", "owner"),
+        ("slack:U1", "blocked"),
+        ("slack:U2", "owner"),
+        ("matrix:@Ann:example.org", "owner"),
+        ("matrix:@ann:example.org", "guest"),
+        ("email:kim@example.ORG", "owner"),
+        ("email:\u212aim@example.org", "guest"),  # the Kelvin sign, which lower() makes a k
+        ("discord:7 ", "blocked"),
+        ("discord:7\n", "blocked"),
+        ("discord:" + "7" * 10**6, "blocked"),
+        ("slack:\x00", "guest"),
+        ("slack:", "guest"),
+        ("slack", "guest"),
+        ("LOCAL", "guest"),
+        ("local:1", "guest"),
+        ("owner", "guest"),
+        ("", "guest"),
+        (None, "guest"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_caller_gets_the_most_exact_rule_and_an_odd_id_gains_nothing(caller, role):
+    assert decide(POLICY, caller, ()).role == role
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.tuples(st.sampled_from(["", "email:", "A:"]), st.text()).map("".join))
+def test_any_id_becomes_a_short_printable_one_that_stays_put(caller):
+    name = canonical(caller)
+    assert name.isprintable()
+    assert len(name) <= 320
+    assert canonical(name) == name
+
+
+def test_by_default_only_the_owner_has_the_wallet_and_the_chat():
+    assert decide(DEFAULT, "local", Scope).is_owner
+    lacking = {s for s in Scope if isinstance(decide(DEFAULT, "telegram:1", [s]), Deny)}
+    assert lacking == {Scope.OWN_WALLET, Scope.CHAT}
+
+
+def test_a_refusal_says_what_the_operator_would_change():
+    deny = decide(DEFAULT, "telegram:1", [Scope.POSITIONS, Scope.OWN_WALLET])
+    assert deny.scope is Scope.OWN_WALLET
+    assert '"default" in [callers]' in deny.reason
+    assert '"own_wallet" to scopes under [roles.guest]' in deny.fix
+
+
+def test_a_reason_never_repeats_a_user_id():
+    assert "Ann" not in decide(POLICY, "matrix:@Ann:example.org", ()).reason
+
+
+def test_unidentified_callers_can_be_blocked_alone():
+    policy = parse(b'[callers]\nunknown = "blocked"')
+    assert isinstance(decide(policy, "", [Scope.LOCAL]), Deny)
+    assert isinstance(decide(policy, "telegram:1", [Scope.LOCAL]), Allow)
+
+
+def keys_of(policy, caller):
+    allow = decide(policy, caller, ())
+    found = [key_for(policy, allow, network) for network in ("testnet", "mainnet")]
+    return [None if isinstance(key, Deny) else key for key in found]
+
+
+def test_each_role_gets_its_own_key_for_each_network():
+    policy = parse(b"""
+        roles.owner.key = ["main", "default"]
+        roles.guest.key = "public"
+        keys.main = { env = "MAIN_KEY", networks = ["mainnet"] }
+        keys.public = { env = "PUBLIC_KEY", networks = ["testnet"] }
+    """)
+    assert keys_of(policy, "local") == ["DELPHI_API_ACCESS_KEY", "MAIN_KEY"]
+    assert keys_of(policy, "telegram:1") == ["PUBLIC_KEY", None]
+    assert key_variables(policy) == {"DELPHI_API_ACCESS_KEY", "MAIN_KEY", "PUBLIC_KEY"}
+
+
+def test_a_key_bound_under_another_name_does_not_escape_as_the_default():
+    policy = parse(b"""
+        roles.owner.key = "main"
+        keys.main = { env = "DELPHI_API_ACCESS_KEY", networks = ["mainnet"] }
+    """)
+    assert keys_of(policy, "telegram:1") == [None, "DELPHI_API_ACCESS_KEY"]
