@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import logging
 import math
 import os
 import threading
@@ -25,8 +26,10 @@ from .confine.choose import Confinement, choose
 from .confine.process import Process
 from .worker import Worker, WorkerFailed, WorkerTimeout
 
+_log = logging.getLogger(__name__)
+
 SPARES = 2
-MOST_WORKERS = 20  # busy, spare and dying together
+MOST_WORKERS = 24  # busy, spare and dying together
 IDLE_SECONDS = 30.0
 RETRY_SECONDS = 10.0  # after a failed self-check
 
@@ -188,6 +191,7 @@ class Pool:
         if reason:
             self._stats.unexpected_deaths += 1
             self._stats.last_exit = reason
+            _log.warning("A bridge worker ended unexpectedly: %s", reason)
 
     def _keep(self) -> None:
         while self._await_work():
