@@ -64,10 +64,7 @@ def _rule(policy: Policy, caller: str) -> str:
 
 def key_for(policy: Policy, allow: Allow, network: str) -> str | Deny:
     """The name of the variable that holds this role's key for `network`."""
-    for name in policy.roles[allow.role].keys:
-        if network in policy.keys[name].networks:
-            return policy.keys[name].env
-    return Deny(
+    return key_variable(policy, allow.role, network) or Deny(
         allow.caller,
         allow.role,
         f"The role {allow.role} has no key that may be sent for {network}.",
@@ -75,6 +72,11 @@ def key_for(policy: Policy, allow: Allow, network: str) -> str | Deny:
         f'The operator can list "{network}" in a key\'s networks under [keys] in the policy file,'
         f" and name that key under [roles.{allow.role}].",
     )
+
+
+def key_variable(policy: Policy, role: str, network: str) -> str | None:
+    keys = (policy.keys[name] for name in policy.roles[role].keys)
+    return next((key.env for key in keys if network in key.networks), None)
 
 
 def key_variables(policy: Policy) -> set[str]:

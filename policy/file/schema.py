@@ -1,6 +1,7 @@
 """Every key of the file, and what each value may be. Defaults that depend on others: `resolve`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any, get_args
@@ -35,7 +36,7 @@ def _text(value: object) -> str:
 
 
 def _word(value: object) -> str:
-    return _text(value).lower()
+    return unicodedata.normalize("NFKC", _text(value)).lower()
 
 
 def _choice(kind: str, choices: Iterable[str], value: object) -> str:
@@ -48,9 +49,17 @@ def _one_of(kind: str, choices: Iterable[str]) -> PlainValidator:
     return PlainValidator(partial(_choice, kind, tuple(map(str, choices))))
 
 
+def _unquoted(value: object) -> object:
+    """Templates put quotes around every value, and "30" can mean nothing else."""
+    return (
+        int(value) if isinstance(value, str) and re.fullmatch(r" *[0-9]{1,13} *", value) else value
+    )
+
+
 def _count(value: object) -> int:
+    value = _unquoted(value)
     if type(value) is not int or not 0 <= value <= MAX_COUNT:
-        raise ValueError("must be a whole number from 0 to 10^12, without quotes")
+        raise ValueError("must be a whole number from 0 to 10^12")
     return value
 
 
@@ -163,7 +172,7 @@ _SHAPES = {
 
 def validate(document: Document) -> File:
     """Report the mistake that comes first in the file."""
-    version = document.tables.get("version", VERSION)
+    version = _unquoted(document.tables.get("version", VERSION))
     if type(version) is not int or version != VERSION:
         # Before anything else: a newer file's keys would be reported as misspelt.
         newer = type(version) is int and version > VERSION

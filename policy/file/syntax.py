@@ -49,7 +49,7 @@ def read(data: bytes) -> Document:
     if len(data) > MAX_BYTES:
         raise PolicyError("the file is larger than 1 MiB.")
     tokens = list(_tokens(_decode(data)))
-    text = "".join(token for token, _ in tokens)
+    text = "".join(piece for piece, _ in tokens)
     try:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -71,22 +71,24 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
     """Drop comments, make every blank a space, and refuse what would make `tomllib` slow."""
     line, depth, dots = 1, 0, 0
     for match in _TOKEN.finditer(text):
-        token = match[0]
+        piece = match[0]
         if match.lastgroup:
             yield " ", line
             continue
-        depth = max(0, depth + (token in "[{") - (token in "]}"))
-        dots = 0 if token in "\n=," else dots + (token == ".")  # nosec B105
+        depth = max(0, depth + (piece in "[{") - (piece in "]}"))
+        dots = 0 if piece in "\n=," else dots + (piece == ".")
         if max(depth, dots) > MAX_DEPTH:
             raise PolicyError(f"nested more than {MAX_DEPTH} deep.", line)
-        if len(token) > 4096:
+        if len(piece) > 4096:
             raise PolicyError("a value is longer than 4,096 characters, or a quote is open.", line)
-        if "\ufffd" in token:
+        if "\ufffd" in piece:
             raise PolicyError("this is not UTF-8. Save the file as UTF-8.", line)
-        if token in "\u201c\u201d\u2018\u2019":
+        if piece in "\u201c\u201d\u2018\u2019":
             raise PolicyError('a curly quote. Use straight quotes: "', line)
-        yield token, line
-        line += token.count("\n")
+        if piece == "`":
+            raise PolicyError("a backtick. Remove the Markdown fence around the text.", line)
+        yield piece, line
+        line += piece.count("\n")
 
 
 def _syntax_error(message: str, text: str) -> PolicyError:

@@ -79,6 +79,8 @@ FORMS = {
     "latin-1 comment": lambda text: f"# caf\xe9\n{text}".encode("latin-1"),
     "indented": lambda text: text.replace("\n", " \n\t\xa0").encode(),
     "padded strings": lambda text: re.sub(r'"([^"\n]*)"', r'" \1 "', text).encode(),
+    "quoted numbers": lambda text: re.sub(r"= (\d+)", r'= "\1"', text).encode(),
+    "full-width word": lambda text: text.replace('"guest"', '"\uff47uest"').encode(),
     "spaced id": lambda text: text.replace("telegram:123", "Telegram: 123").encode(),
     "upper case": lambda text: re.sub(
         r"SecretPath|/v2|audit\.jsonl|(.)", lambda m: m[1].upper() if m[1] else m[0], text
@@ -111,7 +113,8 @@ def test_an_ordinary_form_reads_as_the_clean_file(form):
         ("rpc_url", "api_host", "unknown key"),
         ("120", "-1", "whole number"),
         ("120", "true", "whole number"),
-        ("120", '"120"', "without quotes"),
+        ("120", '"1,200"', "whole number"),
+        ("# A public", "```toml\n#", "Markdown fence"),
         ("120", "1.5", "whole number"),
         ("120", "9" * 5000, "longer than"),
         ("40000", "40,000", "20_000"),
