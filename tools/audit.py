@@ -56,8 +56,12 @@ class AuditEvent:
 class AuditTrail:
     """Thread-safe. A file that cannot be written fails no call: its events become warnings."""
 
+    def listening(self, file: Path | None) -> bool:
+        """Whether an event would go anywhere. If not, it need not be built."""
+        return file is not None or _log.isEnabledFor(logging.INFO)
+
     def record(self, event: AuditEvent, file: Path | None) -> None:
-        if file is None and not _log.isEnabledFor(logging.INFO):
+        if not self.listening(file):
             return
         line = event.line()
         try:

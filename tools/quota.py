@@ -80,20 +80,27 @@ class Quotas:
 
     def reserve(self, policy: Policy, allow: Allow, requests: int) -> Spent | None:
         """Charge `requests`, or charge nothing and say why."""
+        return self._admit(policy, allow, requests, charge=True)
+
+    def check(self, policy: Policy, allow: Allow, requests: int) -> Spent | None:
+        """What `reserve` would say now. Charges nothing, and so promises nothing."""
+        return self._admit(policy, allow, requests, charge=False)
+
+    def _admit(self, policy: Policy, allow: Allow, requests: int, charge: bool) -> Spent | None:
         if requests <= 0:
             return None
         charged = counters(policy, allow)
         if policy.limits.store == MEMORY:
-            full = self._local.reserve(charged, requests)
+            full = self._local.reserve(charged, requests, charge)
         else:
             try:
-                full = self._store(policy.limits.store).reserve(charged, requests)
+                full = self._store(policy.limits.store).reserve(charged, requests, charge)
             except ConnectionError:
                 if not allow.is_owner:
                     return STORE_DOWN
-                full = self._local.reserve(charged, requests)
+                full = self._local.reserve(charged, requests, charge)
             else:
-                if full is None:
+                if charge and full is None:
                     # So that in an outage the owner goes on from what this process has spent.
                     self._local.add(charged, requests)
         return None if full is None else _spent(full, allow.role, requests)

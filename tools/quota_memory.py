@@ -101,7 +101,7 @@ class MemoryStore:
         self._callers = {MINUTE: _Callers(), DAY: _Callers()}
         self._pools: dict[tuple[str, str, int], _Window] = {}
 
-    def reserve(self, counters: Sequence[Counter], amount: int) -> Full | None:
+    def reserve(self, counters: Sequence[Counter], amount: int, charge: bool = True) -> Full | None:
         with self._lock:
             now = self._clock()
             full, longest = None, 0.0
@@ -113,7 +113,8 @@ class MemoryStore:
                     full, longest = counter, wait
             if full:
                 return Full(full, longest)
-            self._add(counters, amount, now)
+            if charge:
+                self._add(counters, amount, now)
             return None
 
     def add(self, counters: Sequence[Counter], amount: int) -> None:

@@ -22,14 +22,15 @@ MAX_PENDING = 64
 
 _log = logging.getLogger("hermes_gensyn_delphi.quota")
 
-# ARGV: amount (0 only reads), deadline, then a limit and a span for each key.
+# ARGV: amount, deadline, then a limit and a span for each key. The reply has the time, then for
+# each key the wait. A negative amount is tested and not charged; 0 gives the counts instead.
 # Time is the server's, so machines whose clocks differ still share one window.
 _SCRIPT = b"""
 local function window(KEYS, ARGV) %b end
 local function acquire(KEYS, ARGV) %b end
 local clock = redis.call('time')
 local now = clock[1] + clock[2] / 1e6
-local amount, deadline = tonumber(ARGV[1]), tonumber(ARGV[2])
+local amount, deadline = math.abs(ARGV[1]), tonumber(ARGV[2])
 local reply, room = {tostring(now)}, true
 if deadline > 0 and now > deadline then return reply end
 for i, key in ipairs(KEYS) do
@@ -47,7 +48,7 @@ for i, key in ipairs(KEYS) do
   end
   reply[i + 1] = tostring(figure)
 end
-if room and amount > 0 then
+if room and tonumber(ARGV[1]) > 0 then
   for i, key in ipairs(KEYS) do acquire({key}, {now, ARGV[2 * i + 1], ARGV[2 * i + 2], amount}) end
 end
 return reply
@@ -70,8 +71,8 @@ class SharedStore:
         with suppress(Exception):  # no client library, or a URL that it refuses
             self._script = _connect(url)
 
-    def reserve(self, counters: Sequence[Counter], amount: int) -> Full | None:
-        waits = zip(counters, self._ask(counters, amount), strict=True)
+    def reserve(self, counters: Sequence[Counter], amount: int, charge: bool = True) -> Full | None:
+        waits = zip(counters, self._ask(counters, amount if charge else -amount), strict=True)
         full = max((Full(*pair) for pair in waits), key=lambda full: full.wait)
         return full if full.wait else None
 

@@ -103,6 +103,14 @@ def test_a_spent_day_is_reported_before_a_spent_minute(bot):
     assert 86_000_000 < spent.retry_after_ms <= 86_400_000
 
 
+def test_a_check_gives_the_same_answer_and_charges_nothing(bot):
+    allow = decide(bot.policy, "telegram:1", ())
+    bot.reserve("telegram:1", 8)
+    assert bot.quotas.check(bot.policy, allow, 2) is None
+    assert bot.quotas.check(bot.policy, allow, 3).limit == "caller_per_minute"
+    assert bot.left("telegram:1") == (2, 292)
+
+
 def test_a_policy_edit_resets_no_counter(bot):
     bot.admitted(["telegram:1"] * 10)
     bot.edit("roles.guest.per_minute = 3")
