@@ -1,0 +1,171 @@
+"""The operator's side of the store: what waits for an answer, and whose turn it is.
+
+Senders' text leaves this module only through the sanitizer.
+"""
+
+import re
+import sqlite3
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from .contract import MAX_CURSOR, MAX_REPLY, ChatError, Receipt
+from .database import Database
+from .text import checked_text, cleaned
+from .threads import append
+
+DAY_MS = 24 * 60 * 60 * 1000
+# The pause after each failed turn. When they run out, the message is left for a person.
+RETRY_SECONDS = (15, 60, 240, 960, 3840)
+MAX_ATTEMPTS = len(RETRY_SECONDS) + 1
+
+_ID = re.compile(r"[0-9a-f]{16}")
+
+
+@dataclass(frozen=True)
+class Waiting:
+    thread: str
+    id: str
+    epoch: int
+    attempts: int  # model turns that it has had
+    text: str
+
+
+@dataclass(frozen=True)
+class Totals:
+    threads: int
+    waiting: int
+    left_for_a_person: int
+    turns_today: int
+
+
+class Inbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def waiting(self) -> Iterator[Waiting]:
+        """Every unanswered message, oldest first. One text is in memory at a time."""
+        with self._database.transaction() as sql:
+            keys = sql.execute("SELECT thread, epoch FROM inbox ORDER BY epoch").fetchall()
+        for thread, epoch in keys:
+            with self._database.transaction() as sql:
+                message = _load(sql, thread, epoch)
+            if message:
+                yield message
+
+    def reply(self, thread: str, text: str, to: str | None = None) -> Receipt:
+        """A person's answer. It settles the thread's messages up to the id `to`, or all of them."""
+        checked_text(text, MAX_REPLY)
+        with self._database.transaction(write=True) as sql:
+            known = "SELECT 1 FROM threads WHERE id = ?"
+            if not (_ID.fullmatch(thread) and sql.execute(known, (thread,)).fetchone()):
+                raise ChatError("not_found", "No thread has that id. `chat inbox` lists them.")
+            through = MAX_CURSOR if to is None else _epoch_of(sql, thread, to)
+            sql.execute("DELETE FROM inbox WHERE thread = ? AND epoch <= ?", (thread, through))
+            return append(sql, thread, "hermes", text, self._database.clock(), None)
+
+    def next_due(self, turns_per_day: int, busy: Collection[str] = ()) -> Waiting | None:
+        """The oldest message of a thread that is not `busy`, unless the day's turns are spent."""
+        with self._database.transaction() as sql:
+            now = self._database.clock()
+            if _turns_today(sql, now) >= turns_per_day:
+                return None
+            # The thread served longest ago goes first, so a talkative one starves no other.
+            heads = sql.execute(
+                "SELECT thread, epoch FROM ("
+                "  SELECT thread, min(epoch) AS epoch, retry_at FROM inbox"
+                "  WHERE attempts < ? GROUP BY thread"
+                ") JOIN threads ON id = thread WHERE retry_at <= ? "
+                "ORDER BY last_turn, epoch LIMIT ?",
+                (MAX_ATTEMPTS, now, len(busy) + 1),
+            ).fetchall()
+            return next((_load(sql, *head) for head in heads if head[0] not in busy), None)
+
+    def begin_turn(self, message: Waiting, turns_per_day: int) -> bool:
+        """Spends a turn before the model runs, so that neither a crash nor a restart returns it."""
+        with self._database.transaction(write=True) as sql:
+            now = self._database.clock()
+            if _turns_today(sql, now) >= turns_per_day:
+                return False
+            taken = sql.execute(
+                "UPDATE inbox SET attempts = attempts + 1 "
+                "WHERE thread = ? AND epoch = ? AND attempts = ?",
+                (message.thread, message.epoch, message.attempts),
+            )
+            if not taken.rowcount:
+                return False
+            sql.execute("DELETE FROM turns WHERE started <= ?", (now - DAY_MS,))
+            sql.execute("INSERT INTO turns VALUES (?)", (now,))
+            sql.execute("UPDATE threads SET last_turn = ? WHERE id = ?", (now, message.thread))
+            return True
+
+    def answer(self, message: Waiting, text: str) -> None:
+        """The model's answer. It is dropped if someone else has answered in the meantime."""
+        text = text.encode(errors="replace").decode()
+        with self._database.transaction(write=True) as sql:
+            settled = sql.execute(
+                "DELETE FROM inbox WHERE thread = ? AND epoch = ?", (message.thread, message.epoch)
+            )
+            if settled.rowcount:
+                for start in range(0, len(text), MAX_REPLY):
+                    part = text[start : start + MAX_REPLY]
+                    append(sql, message.thread, "hermes", part, self._database.clock(), None)
+
+    def postpone(self, message: Waiting) -> None:
+        pause = RETRY_SECONDS[min(message.attempts, len(RETRY_SECONDS) - 1)]
+        with self._database.transaction(write=True) as sql:
+            sql.execute(
+                "UPDATE inbox SET retry_at = ? WHERE thread = ? AND epoch = ?",
+                (self._database.clock() + pause * 1000, message.thread, message.epoch),
+            )
+
+    def leave(self, message: Waiting) -> None:
+        """Keeps a message for a person: no model is offered it again."""
+        with self._database.transaction(write=True) as sql:
+            sql.execute(
+                "UPDATE inbox SET attempts = ? WHERE thread = ? AND epoch = ?",
+                (MAX_ATTEMPTS, message.thread, message.epoch),
+            )
+
+    def end_pauses(self) -> None:
+        with self._database.transaction(write=True) as sql:
+            sql.execute("UPDATE inbox SET retry_at = 0 WHERE retry_at > 0")
+
+    def prune(self, days: int) -> int:
+        """Deletes the threads that have been silent for that long, and says how many."""
+        with self._database.transaction(write=True) as sql:
+            before = max(0, self._database.clock() - days * DAY_MS)
+            return sql.execute("DELETE FROM threads WHERE last_epoch < ?", (before,)).rowcount
+
+    def totals(self) -> Totals:
+        with self._database.transaction() as sql:
+            (threads,) = sql.execute("SELECT count(*) FROM threads").fetchone()
+            waiting, left = sql.execute(
+                "SELECT count(*), total(attempts >= ?) FROM inbox", (MAX_ATTEMPTS,)
+            ).fetchone()
+            return Totals(threads, waiting, int(left), _turns_today(sql, self._database.clock()))
+
+
+def _turns_today(sql: sqlite3.Connection, now: int) -> int:
+    # No upper bound: setting the clock back frees no turn.
+    count = sql.execute("SELECT count(*) FROM turns WHERE started > ?", (now - DAY_MS,))
+    return int(count.fetchone()[0])
+
+
+def _epoch_of(sql: sqlite3.Connection, thread: str, message_id: str) -> int:
+    query = "SELECT epoch FROM messages WHERE thread = ? AND id = ?"
+    row = _ID.fullmatch(message_id) and sql.execute(query, (thread, message_id)).fetchone()
+    if not row:
+        raise ChatError("not_found", "That thread has no message with that id.")
+    return int(row[0])
+
+
+def _load(sql: sqlite3.Connection, thread: str, epoch: int) -> Waiting | None:
+    row = sql.execute(
+        "SELECT id, attempts, text FROM inbox JOIN messages USING (thread, epoch) "
+        "WHERE thread = ? AND epoch = ?",
+        (thread, epoch),
+    ).fetchone()
+    if row is None:
+        return None
+    message_id, attempts, text = row
+    return Waiting(thread, message_id, epoch, attempts, cleaned(text))

@@ -1,0 +1,175 @@
+"""The four routes. All that a request carries is checked here before the store sees it."""
+
+import asyncio
+import json
+import logging
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from . import page
+from .contract import MAX_BODY, MAX_CURSOR, STATUS, TOKEN, ChatError
+from .text import checked_text
+from .threads import Threads
+from .throttle import Network, Throttle, sender_address
+
+BODY_SECONDS = 10.0
+_LINGER_SECONDS = 2.0
+_MAX_CLIENT_ID = 128
+_CURSOR = re.compile(r"[0-9]{1,16}")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+log = logging.getLogger(__name__)
+
+
+def application(writer: Threads, reader: Threads, proxies: Sequence[Network] = ()) -> Starlette:
+    """`writer` and `reader` have a connection each, so that no poll waits for the disk to sync."""
+    throttle = Throttle()
+    writing, reading = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+    html, policy = page.terminal()
+    contract_page = page.contract()
+
+    async def send(request: Request) -> Response:
+        token = _token(request)
+        text, client_id = _message(await _body(request))
+        peer = request.client.host if request.client else ""
+        address = sender_address(peer, request.headers.getlist("x-forwarded-for"), proxies)
+        admit = partial(throttle.admit, address)
+        receipt = await asyncio.wrap_future(
+            writing.submit(writer.send, token, text, client_id, admit)
+        )
+        return JSONResponse({"sent": True, **asdict(receipt)}, headers=_HEADERS)
+
+    async def poll(request: Request) -> Response:
+        found = reading.submit(reader.poll, _token(request), _cursor(request))
+        body = asdict(await asyncio.wrap_future(found))
+        if not body["more"]:
+            del body["more"]
+        return JSONResponse(body, headers=_HEADERS)
+
+    async def terminal(_: Request) -> Response:
+        return HTMLResponse(html, headers={**_HEADERS, "Content-Security-Policy": policy})
+
+    async def contract(_: Request) -> Response:
+        return PlainTextResponse(contract_page, media_type="text/markdown", headers=_HEADERS)
+
+    app = Starlette(
+        routes=[
+            Route("/api/chat/send", send, methods=["POST"]),
+            Route("/api/chat/poll", poll),
+            Route("/", terminal),
+            Route("/_docs/chat-contract.md", contract),
+        ],
+        exception_handlers={ChatError: _refuse, 404: _refuse, 405: _refuse},
+    )
+    # The redirect would be built from the request's own Host header.
+    app.router.redirect_slashes = False
+    return app
+
+
+def _token(request: Request) -> str:
+    given = request.headers.getlist("authorization")
+    scheme, _, token = given[0].partition(" ") if len(given) == 1 else ("", "", "")
+    if scheme.lower() != "bearer" or not TOKEN.fullmatch(token := token.strip(" ")):
+        raise ChatError(
+            "bad_token",
+            "The request needs a Bearer token of 32 to 128 characters from A-Z a-z 0-9 _ and -.",
+        )
+    return token
+
+
+def _cursor(request: Request) -> int:
+    since, *others = request.query_params.getlist("since") or ["0"]
+    if others or not _CURSOR.fullmatch(since) or int(since) > MAX_CURSOR:
+        raise ChatError("bad_request", '"since" must be one whole number: the last poll\'s cursor.')
+    return int(since)
+
+
+async def _body(request: Request) -> bytes:
+    too_large = ChatError("too_large", f"The body is over {MAX_BODY // 1024} KB. Shorten the text.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise ChatError("too_slow", f"The body did not arrive in {BODY_SECONDS:g} s.") from None
+    return bytes(body)
+
+
+def _message(body: bytes) -> tuple[str, str | None]:
+    try:
+        fields = json.loads(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        raise ChatError("bad_request", "The body is not JSON in UTF-8.") from None
+    if not isinstance(fields, dict):
+        raise ChatError("bad_request", 'The body must be a JSON object with a "text".')
+    text, client_id = checked_text(fields.get("text")), fields.get("client_id")
+    if client_id is not None and not (
+        isinstance(client_id, str)
+        and 0 < len(client_id) <= _MAX_CLIENT_ID
+        and client_id.isprintable()
+    ):
+        raise ChatError(
+            "bad_request", f'"client_id" must be 1 to {_MAX_CLIENT_ID} printable characters.'
+        )
+    return text, client_id
+
+
+async def _refuse(_: Request, cause: Exception) -> Response:
+    headers = {**_HEADERS, **(getattr(cause, "headers", None) or {})}
+    if isinstance(cause, ChatError):
+        error = cause
+    elif "Allow" in headers:
+        error = ChatError("bad_method", "This route does not take that method.")
+    else:
+        error = ChatError("not_found", "No such route. See /_docs/chat-contract.md.")
+    body: dict[str, object] = {"error": error.code, "message": error.message}
+    if error.retry_after_ms is not None:
+        body["retry_after_ms"] = error.retry_after_ms
+        headers["Retry-After"] = str(-(-error.retry_after_ms // 1000))
+    if error.code == "bad_token":
+        headers["WWW-Authenticate"] = "Bearer"
+    if error.code == "unavailable":
+        log.error("%s", error.message)
+        body["message"] = "The server cannot use its database at the moment."
+    if error.code in ("too_large", "too_slow"):
+        return _Farewell(body, STATUS[error.code], {**headers, "Connection": "close"})
+    return JSONResponse(body, STATUS[error.code], headers)
+
+
+class _Farewell(JSONResponse):
+    """Answers at once, then discards the rest of the body for a moment before hanging up.
+
+    Closing a socket that has unread data resets it, and the client would lose the answer.
+    """
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})

@@ -1,0 +1,49 @@
+"""What a message may hold on its way in, and what is taken out before a model reads it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from ..policy.text import DEFAULT_LIMIT, sanitize
+from .contract import MAX_TEXT, ChatError
+
+_SHORTEST_KEY = 8  # anything shorter is a placeholder, and would match ordinary words
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_DRAWS_NOTHING = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp"})
+
+
+def checked_text(text: object, limit: int = MAX_TEXT) -> str:
+    if not isinstance(text, str):
+        raise ChatError("bad_request", 'The message needs a "text", which is a string.')
+    if len(text) > limit:
+        raise ChatError(
+            "too_long",
+            f"The text has {len(text):,} characters and the limit is {limit:,}. Shorten it.",
+        )
+    if _SURROGATE.search(text):
+        raise ChatError("bad_request", "The text is not valid Unicode.")
+    if not any(map(_draws, text)):
+        raise ChatError("bad_request", "The text is blank.")
+    return text
+
+
+def refuse_secrets(text: str, secrets: Iterable[str]) -> None:
+    """Also finds a key that a paste has wrapped over two lines.
+
+    Only a whole key counts: refusing a part would let a sender guess it piece by piece.
+    """
+    drawn = "".join(filter(_draws, text))
+    if any(len(secret) >= _SHORTEST_KEY and secret in drawn for secret in secrets):
+        raise ChatError(
+            "secret", "The text contains the API key, and messages are stored as plain text."
+        )
+
+
+def cleaned(text: str) -> str:
+    """The whole message with its line breaks, less hidden characters and directives."""
+    # The sanitizer adds spaces and widens tabs, which must not push the end of the text out.
+    return sanitize(text, 5 * len(text) + DEFAULT_LIMIT, multiline=True).text
+
+
+def _draws(character: str) -> bool:
+    return unicodedata.category(character) not in _DRAWS_NOTHING

@@ -1,0 +1,192 @@
+"""The web terminal in real Chromium. Playwright's clock stands in for the long waits."""
+
+import json
+import re
+import shutil
+
+import parts
+import pytest
+from chat_server import PATIENCE, Served, until
+from hermes_gensyn_delphi.chat import lines
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The one name that resolves leads to our own listener, as a host that is not loopback.
+    names = "--host-resolver-rules=MAP chat.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(
+            executable_path=chromium or parts.missing("Chromium"), args=[names, "--no-proxy-server"]
+        )
+        yield launched
+        launched.close()
+
+
+class Terminal:
+    def __init__(self, page):
+        self.page = page
+        self.lines = page.locator("#log > div")
+
+    def open(self, url):
+        with self.page.expect_response("**/poll?*"):
+            self.page.goto(url)
+
+    def type(self, command):
+        self.page.get_by_label("Command").fill(command)
+        self.page.keyboard.press("Enter")
+
+    def ends_with(self, *expected):
+        expect(self.lines.last).to_have_text(expected[-1])
+        for line, text in zip(self.lines.all()[-len(expected) :], expected, strict=True):
+            expect(line).to_have_text(text)
+
+    def say(self, text):
+        self.type(f"hermes {text}")
+        self.ends_with(lines.SENDING, re.compile(r"^✅ sent id=\w+ epoch=\d+$"))
+
+    def saved(self):
+        return json.loads(self.page.evaluate("localStorage['hermes-chat']"))
+
+
+@pytest.fixture
+def terminal(browser, served):
+    with browser.new_context() as context:
+        page = context.new_page()
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.clock.install(time=0)
+        page.clock.pause_at(1000)
+        opened = Terminal(page)
+        opened.open(served.url)
+        yield opened
+        assert errors == []
+
+
+def test_conversation_from_hello_to_reset(terminal, served):
+    terminal.say("hello")
+    assert served.stored() == ["hello"]
+    terminal.type("hermes-poll")
+    terminal.ends_with(lines.WAITING)
+
+    reply = served.reply("Hello to you")
+    terminal.page.clock.run_for(30_000)
+    terminal.ends_with(lines.WAITING, lines.reply("Hello to you"))
+    before = terminal.saved()
+    assert before["cursor"] == reply.epoch
+
+    terminal.page.reload()
+    terminal.type("feedback-inbox")
+    expect(terminal.lines).to_have_text(["feedback-inbox", lines.NOTHING_NEW])
+    assert terminal.saved() == before
+
+    served.reply("For the old thread")
+    terminal.type("hermes-reset")
+    terminal.ends_with(lines.FRESH)
+    assert terminal.saved()["token"] != before["token"]
+    terminal.type("hermes-poll")
+    terminal.ends_with("hermes-poll", lines.NOTHING_NEW)
+    terminal.type("feedback again")
+    terminal.ends_with(re.compile("^✅"))
+    assert served.inbox.totals().threads == 2
+
+
+def test_markup_in_a_reply_stays_text(terminal, served):
+    markup = '<img src=x onerror="window.ran = 1"><script>window.ran = 1</script>&amp;'
+    terminal.say(markup)
+    served.reply(f"{markup}\n  second line\u202e\x1b")
+    terminal.type("hermes-poll")
+    terminal.ends_with(re.compile("^🤖"))
+    assert terminal.lines.last.inner_text() == f"🤖 {markup}\n  second line\\u{{202e}}\\u{{1b}}"
+    assert terminal.page.locator("#log > div > *").count() == 0
+    assert terminal.page.evaluate("window.ran") is None
+
+
+def test_pages_policy_forbids_markup_even_to_its_own_script(terminal):
+    attempt = "() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.message } }"
+    assert "TrustedHTML" in terminal.page.evaluate(attempt)
+
+
+def test_wrong_commands_and_wrong_lengths_get_a_cause(terminal, served):
+    for command, answer in [
+        ("chat hello", "Type hermes <message>"),
+        ("constructor", "Unknown command"),
+        ("hermes", "❌ bad_request"),
+        ("hermes " + "\U0001f600" * 4001, "❌ too_long.*Shorten"),
+    ]:
+        terminal.type(command)
+        terminal.ends_with(re.compile(answer))
+    terminal.say("\U0001f600" * 4000)
+    assert served.stored() == ["\U0001f600" * 4000]
+
+
+def test_send_that_never_completes_times_out(terminal):
+    held = []
+    terminal.page.route("**/send", lambda route: held.append(route))
+    terminal.type("hermes hello")
+    until(lambda: terminal.page.evaluate("1") and held)
+    terminal.ends_with(lines.SENDING)
+    terminal.page.clock.run_for(20_000)
+    terminal.ends_with(re.compile("^❌ timeout.*may have arrived"))
+    held[0].abort()
+
+
+def test_503_and_429_are_waited_out_with_one_client_id(terminal, served):
+    limited = {"error": "rate_limited", "message": "Slow down.", "retry_after_ms": 7000}
+    answers, ids = [{"status": 429, "json": limited}, {"status": 503, "body": "<html>"}], []
+
+    def front(route):
+        ids.append(route.request.post_data_json["client_id"])
+        return route.fulfill(**answers.pop()) if answers else route.continue_()
+
+    terminal.page.route("**/send", front)
+    terminal.type("hermes hello")
+    terminal.ends_with(re.compile("not your mistake"))
+    terminal.page.clock.run_for(700)
+    terminal.ends_with(re.compile("Retrying in 7 s"))
+    terminal.page.clock.run_for(7000)
+    terminal.ends_with(re.compile("^✅"))
+    assert (len(ids), len(set(ids)), served.stored()) == (3, 1, ["hello"])
+
+
+def test_full_server_says_to_tell_the_operator(terminal, tmp_path):
+    with Served(tmp_path / "full.db", max_threads=0) as full:
+        terminal.open(full.url)
+        terminal.type("hermes hello")
+        terminal.ends_with(lines.SENDING, re.compile("^❌ thread_limit.*Tell the operator"))
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause", "after_reset"),
+    [
+        ("{", "bad_token.*hermes-reset", lines.FRESH),
+        ('{"version": 2}', "newer", re.compile("newer")),
+    ],
+    ids=["damaged", "newer"],
+)
+def test_unusable_saved_state_is_explained(terminal, saved, cause, after_reset):
+    terminal.page.evaluate("(text) => localStorage.setItem('hermes-chat', text)", saved)
+    terminal.type("hermes hello")
+    terminal.ends_with(re.compile(cause))
+    terminal.type("hermes-reset")
+    terminal.ends_with("hermes-reset", after_reset)
+
+
+def test_no_token_is_sent_over_plain_http_to_another_host(terminal, served):
+    terminal.page.goto(f"http://chat.test:{served.port}/")
+    terminal.type("hermes hello")
+    terminal.ends_with(re.compile("^❌.*Use https"))
+    assert served.stored() == []
+
+
+def test_long_reply_fits_a_phone(terminal, served):
+    terminal.page.set_viewport_size({"width": 320, "height": 568})
+    terminal.say("hello")
+    served.reply("x" * 3000)
+    terminal.type("hermes-poll")
+    terminal.ends_with(re.compile("^🤖"))
+    assert terminal.lines.last.evaluate("(line) => line.scrollWidth") <= 320
+    expect(terminal.page.get_by_role("button", name="Run")).to_be_in_viewport(ratio=1)
