@@ -8,7 +8,7 @@ demo: runtime
 	$(BIN)/hermes-gensyn demo
 
 test: dev
-	scripts/install-system ip nginx chromium valkey-server
+	scripts/install-system ip strace nginx chromium valkey-server
 	cd node && npm test
 	$(BIN)/pytest -n 2 --dist loadfile
 
@@ -27,7 +27,9 @@ types:
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p hermes_gensyn_delphi
 
 bench: dev
-	$(BIN)/python -P -m hermes_gensyn_delphi.bench.run
+	scripts/install-system ip socat rg
+	cd bench && npm ci
+	$(BIN)/python -P -m hermes_gensyn_delphi.bench.run $(BENCH_ARGS)
 
 fuzz: dev
 	$(BIN)/hermes-gensyn fuzz --seconds $(FUZZ_SECONDS)
@@ -36,7 +38,7 @@ docs:
 	$(BIN)/python -P -m hermes_gensyn_delphi.scripts.generate
 
 plugin: runtime
-	$(BIN)/python -P -m hermes_gensyn_delphi.scripts.build_plugin
+	$(BIN)/python -P scripts/build_plugin.py
 
 bridge: sandbox/dist/bridge.cjs
 

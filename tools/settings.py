@@ -58,7 +58,9 @@ class Settings:
     def policy_path(self) -> tuple[Path, bool]:
         """The policy file, and whether the operator named it."""
         named = self.get(POLICY)
-        return (_expanded(named), True) if named else (_below(self.data_dir(), "policy.toml"), False)
+        return (
+            (_expanded(named), True) if named else (_below(self.data_dir(), "policy.toml"), False)
+        )
 
     def network(self) -> str:
         from ..policy.networks import DEFAULT_NETWORK, NETWORKS

@@ -1,0 +1,24 @@
+"""Every tool, by name."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from ..tools.compute_edge import COMPUTE_EDGE
+from ..tools.declaration import Tool
+from ..tools.get_market import GET_MARKET
+from ..tools.get_positions import GET_POSITIONS
+from ..tools.list_markets import LIST_MARKETS
+from ..tools.query_subgraph import QUERY_SUBGRAPH
+from ..tools.quotes import QUOTE_BUY, QUOTE_SELL
+
+_ALL: tuple[Tool[Any], ...] = (
+    LIST_MARKETS,
+    GET_MARKET,
+    GET_POSITIONS,
+    QUERY_SUBGRAPH,
+    COMPUTE_EDGE,
+    QUOTE_BUY,
+    QUOTE_SELL,
+)
+TOOLS: Mapping[str, Tool[Any]] = MappingProxyType({tool.name: tool for tool in _ALL})

@@ -1,0 +1,49 @@
+"""`hermes-gensyn call`"""
+
+import argparse
+import json
+
+from ...tools.settings import Settings
+from ...tools.wire import to_text
+from ..catalog import TOOLS
+from ..delphi import Delphi
+
+
+def _json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg} at character {error.pos + 1}"
+    except (ValueError, RecursionError):
+        problem = "a number is too long, or the nesting too deep"
+    raise argparse.ArgumentTypeError(f"{problem}. Write it like '{{\"limit\": 5}}'")
+
+
+def add_caller(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--as",
+        dest="caller",
+        default="local",
+        help="the caller whose role and quota apply, such as telegram:123 (default: local)",
+    )
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tool", choices=TOOLS, metavar="TOOL", help=", ".join(TOOLS))
+    parser.add_argument("arguments", nargs="?", type=_json, metavar="JSON", help="its arguments")
+    add_caller(parser)
+    parser.add_argument("--table", action="store_true", help="print a table instead of JSON")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> int:
+    with Delphi(settings) as delphi:
+        result = delphi.call(args.tool, args.arguments, args.caller)
+    if args.table:
+        from rich.console import Console
+
+        from ..tables import render
+
+        Console().print(render(result))
+    else:
+        print(to_text(result))
+    return 0 if result["ok"] else 1

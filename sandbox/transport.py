@@ -1,0 +1,152 @@
+"""HTTPS for the broker: verified TLS, keep-alive, one deadline, a size cap, and no redirects.
+
+This drives httpcore, the engine under httpx. The httpx client would keep cookies from one caller
+to the next, log an operator's RPC URL, and inflate a compressed body before it could be capped.
+"""
+
+import logging
+import ssl
+import threading
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import httpcore
+
+from ..policy.routes import Endpoint
+from .fault import UpstreamFault
+from .sockets import DEADLINE, Resolver, Sockets, system_resolver
+
+MAX_REPLY_BYTES = 8 * 1024 * 1024  # after decompression
+
+# At DEBUG httpcore logs reply headers, where an upstream could echo the key.
+logging.getLogger("httpcore.http11").addFilter(lambda record: DEADLINE.get(None) is None)
+
+
+class Reply(NamedTuple):
+    status: int
+    retry_after: str | None
+    body: bytes  # empty unless the status is 200
+
+
+def proxy_for(environ: Mapping[str, str], host: str) -> str | None:
+    """The proxy that requests to this host go through, if any."""
+    proxy = environ.get("https_proxy") or environ.get("HTTPS_PROXY")
+    if not proxy:
+        return None
+    for entry in (environ.get("no_proxy") or environ.get("NO_PROXY") or "").split(","):
+        name = entry.strip().lower().removesuffix(":443").lstrip("*.")
+        if entry.strip() == "*" or (name and f".{host}".endswith(f".{name}")):
+            return None
+    return proxy.strip()
+
+
+def _proxy(url: str, context: ssl.SSLContext) -> httpcore.Proxy:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError
+        address = httpcore.URL(
+            scheme=parts.scheme, host=parts.hostname, port=parts.port, target="/"
+        )
+    except (ValueError, TypeError):
+        raise UpstreamFault("proxy_setting") from None
+    login = (unquote(parts.username or "").encode(), unquote(parts.password or "").encode())
+    return httpcore.Proxy(
+        address,
+        auth=login if parts.username else None,
+        ssl_context=context if parts.scheme == "https" else None,
+    )
+
+
+def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
+    try:
+        if file:
+            return ssl.create_default_context(cafile=file)
+        if folder:
+            return ssl.create_default_context(capath=folder)
+        return httpcore.default_ssl_context()
+    except OSError:
+        raise UpstreamFault("certificate_setting") from None
+
+
+def _read(chunks: Iterable[bytes], encoding: str) -> bytes:
+    if encoding not in ("", "identity", "gzip"):
+        raise UpstreamFault("malformed")
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise UpstreamFault("too_large")
+    if encoding != "gzip":
+        return bytes(body)
+    inflater = zlib.decompressobj(wbits=31)
+    try:
+        plain = inflater.decompress(body, MAX_REPLY_BYTES + 1)
+    except zlib.error:
+        raise UpstreamFault("malformed") from None
+    if len(plain) > MAX_REPLY_BYTES:
+        raise UpstreamFault("too_large")
+    if not inflater.eof:
+        raise UpstreamFault("malformed")
+    return plain
+
+
+class Transport:
+    def __init__(self, environ: Mapping[str, str], resolver: Resolver = system_resolver) -> None:
+        self._environ = environ
+        self._resolver = resolver
+        self._lock = threading.Lock()
+        self._pools: dict[tuple[object, ...], httpcore.ConnectionPool] = {}
+
+    def send(
+        self,
+        endpoint: Endpoint,
+        target: str,
+        headers: Sequence[tuple[str, str]],
+        body: bytes | None,
+        deadline: float,
+    ) -> Reply:
+        url = httpcore.URL(scheme="https", host=endpoint.host, port=endpoint.port, target=target)
+        pool = self._pool(endpoint)
+        reset = DEADLINE.set(deadline)
+        try:
+            sent = [*headers, ("Accept-Encoding", "gzip")]
+            with pool.stream(endpoint.method, url, headers=[*sent], content=body) as response:
+                got = {name.lower(): value.decode("latin-1") for name, value in response.headers}
+                if response.status != 200:
+                    return Reply(response.status, got.get(b"retry-after"), b"")
+                encoding = got.get(b"content-encoding", "").lower()
+                return Reply(200, None, _read(response.iter_stream(), encoding))
+        # Without `from None`, a traceback would quote what upstream sent.
+        except httpcore.TimeoutException:
+            raise UpstreamFault("deadline") from None
+        except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError):
+            raise UpstreamFault("connection") from None
+        finally:
+            DEADLINE.reset(reset)
+
+    def _pool(self, endpoint: Endpoint) -> httpcore.ConnectionPool:
+        proxy = proxy_for(self._environ, endpoint.host)
+        # Behind a proxy we connect to the proxy alone, and the address check is its job.
+        public_only = proxy is None and not endpoint.overridden
+        trust = (self._environ.get("SSL_CERT_FILE"), self._environ.get("SSL_CERT_DIR"))
+        kind = (proxy, public_only, trust)
+        with self._lock:
+            if kind not in self._pools:
+                context = _context(*trust)
+                self._pools[kind] = httpcore.ConnectionPool(
+                    ssl_context=context,
+                    proxy=_proxy(proxy, context) if proxy else None,
+                    max_connections=None,  # admission bounds the calls, and so these
+                    keepalive_expiry=30,
+                    network_backend=Sockets(self._resolver, public_only=public_only),
+                )
+            return self._pools[kind]
+
+    def close(self) -> None:
+        with self._lock:
+            pools, self._pools = self._pools, {}
+        for pool in pools.values():
+            pool.close()

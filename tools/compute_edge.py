@@ -1,0 +1,171 @@
+"""delphi_compute_edge"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ..policy.contracts import Function
+from ..policy.grants import Grant
+from ..policy.routes import Route
+from ..policy.scopes import Scope
+from ..policy.untrusted import Untrusted
+from .amounts import WAD, to_decimal, to_raw
+from .arguments import MarketAlias, MarketArguments, MarketId, OutcomeIndex
+from .call import Call
+from .chain import LOOKUP, STATE, Snapshot
+from .declaration import CORE, Tool
+from .failure import Failure
+from .faults import malformed
+from .market_rows import label_of, outcomes_of, part
+from .results import Noticed, Result, now
+from .values import STATUSES, Address, Decimal, Probability, Status, Time
+
+Relation = Literal["above", "below", "equal"]
+
+_FORMS = "implied_probability, or a market with outcome_idx"
+
+
+class EdgeArguments(MarketArguments):
+    implied_probability: Probability | None = Field(
+        None, description="The market's probability, if you have it. Never a price or a quote."
+    )
+    your_probability: Probability = Field(description='The user\'s own estimate, such as "0.7".')
+    market_id: MarketId = None
+    market_address: MarketAlias = None
+    outcome_idx: OutcomeIndex | None = Field(
+        None, description="With a market: the outcome's position, from 0."
+    )
+
+    @property
+    def form(self) -> str:
+        return "argument" if self.implied_probability else "live"
+
+    @classmethod
+    def check_form(cls, given: Mapping[str, Any]) -> None:
+        market, index = cls.market_name(given), "outcome_idx" in given
+        if "implied_probability" in given:
+            if market and index:
+                raise cls.refuse("input", "conflict", f"{_FORMS}, not both")
+        elif not market and not index:
+            raise cls.refuse("implied_probability", "missing", _FORMS)
+        elif not (market and index):
+            raise cls.refuse("outcome_idx" if market else "market_id", "missing")
+
+    def check_values(self) -> None:
+        given = self.model_fields_set
+        stray = self.market_name(given) or ("outcome_idx" if "outcome_idx" in given else None)
+        if self.implied_probability and stray:
+            raise self.refuse(stray, "conflict", "absent when implied_probability is given")
+
+
+class Summary(Result):
+    action: Literal["compute_edge"] = "compute_edge"
+    edge: Decimal
+    relation: Relation
+    timestamp: Time
+
+
+class Edge(Result):
+    as_of: Time
+    your_probability: Probability
+    implied_probability: Probability
+    edge: Decimal
+    relation: Relation
+    probability_source: Literal["argument", "sdk_live"]
+    learning_summary: Summary
+
+
+class LiveEdge(Edge, Noticed):
+    market_id: Address
+    outcome_idx: int
+    outcome: Untrusted | None
+    market_status: Status
+    market_open: bool  # if false, the probability is frozen at the close and cannot be traded
+
+
+def _edge(yours: str, implied: str) -> dict[str, Any]:
+    difference = to_raw(yours) - to_raw(implied)
+    relation: Relation = "above" if difference > 0 else "below" if difference else "equal"
+    summary = Summary(edge=to_decimal(difference), relation=relation, timestamp=now())
+    return {
+        "as_of": summary.timestamp,
+        "your_probability": yours,
+        "implied_probability": implied,
+        "edge": summary.edge,
+        "relation": relation,
+        "learning_summary": summary,
+    }
+
+
+def _lmsr() -> Failure:
+    message = "This tool does not return a probability for an lmsr market."
+    return Failure("unsupported_market", message, reason="lmsr")
+
+
+def _check_index(index: int, count: int) -> None:
+    if index >= count:
+        expected = f"from 0 to {count - 1}, since the market has {count} outcomes"
+        raise EdgeArguments.refuse("outcome_idx", "out_of_range", expected)
+
+
+def _live(call: Call, address: str, index: int, yours: str) -> LiveEdge:
+    raw = call.market(address)
+    if part(raw, "metadata").get("mechanism_type") == "lmsr":
+        raise _lmsr()
+    labels = outcomes_of(raw)
+    if labels:
+        _check_index(index, len(labels))
+    question = (Function.PROBABILITY, index)
+    market = Snapshot(call, {address: [*STATE, question]}).market(address)
+    # The creator wrote the metadata, so the deployment has the last word.
+    if market.deployment.pricing == "lmsr":
+        raise _lmsr()
+    state = market.state()
+    if len(labels) != state.outcomes:
+        raise malformed()
+    probability = market.word(*question)
+    if probability > WAD:
+        raise malformed()
+    listed = raw.get("status")
+    status = listed if state.status == "open" and listed in STATUSES else state.status
+    return LiveEdge(
+        **_edge(yours, to_decimal(probability)),
+        probability_source="sdk_live",
+        market_id=address,
+        outcome_idx=index,
+        outcome=label_of(raw, index),
+        market_status=status,
+        market_open=status == "open",
+    )
+
+
+def run(call: Call, arguments: EdgeArguments) -> Edge:
+    yours = arguments.your_probability
+    if arguments.implied_probability:
+        return Edge(**_edge(yours, arguments.implied_probability), probability_source="argument")
+    return _live(call, arguments.market, arguments.outcome_idx or 0, yours)
+
+
+COMPUTE_EDGE = Tool(
+    name="delphi_compute_edge",
+    toolset=CORE,
+    description=(
+        "The user's probability minus the market's, exactly, before fees and price movement. Pass "
+        "implied_probability, or a market and outcome_idx to read it live (not for lmsr markets). "
+        "If market_open is false the probability is frozen and the edge cannot be traded. "
+        "Not investment advice."
+    ),
+    arguments=EdgeArguments,
+    results=(Edge, LiveEdge),
+    grants={
+        "argument": Grant((Scope.LOCAL,)),
+        "live": Grant(
+            (Scope.MARKETS, Scope.CHAIN),
+            (Route.MARKET, Route.RPC),
+            requests=2,
+            functions=(*LOOKUP, Function.STATUS, Function.STATE, Function.PROBABILITY),
+        ),
+    },
+    run=run,
+)
