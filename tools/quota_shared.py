@@ -17,7 +17,7 @@ from .quota_memory import Counter, Full
 
 PREFIX = "hermes-gensyn-delphi:v1"
 TIMEOUT = 0.5  # for one exchange, with name look-up and connecting
-PAUSE = 0.25  # after a slow failure, calls are answered at once for this long
+PAUSE = 1.0  # after a slow failure, calls are answered at once for this long
 MAX_PENDING = 64
 
 _log = logging.getLogger("hermes_gensyn_delphi.quota")
@@ -92,7 +92,7 @@ class SharedStore:
             if not self._down:
                 _log.warning("The quota store is down (%s). Only the owner is served.", answer)
             now = time.monotonic()
-            self._down = (now + PAUSE if now - started > PAUSE else now, answer)
+            self._down = (now + PAUSE if now - started > TIMEOUT / 2 else now, answer)
             raise ConnectionError(answer)
         if down:
             _log.warning("The quota store is back.")

@@ -1,0 +1,162 @@
+"""`policy init`, `policy check` and `policy explain`."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...policy import file as policy_file
+from ...policy.decide import Allow, Deny, decide, key_for
+from ...policy.file import DEFAULT, Policy, PolicyError, PolicySource
+from ...policy.file.advice import advise
+from ...policy.file.error import unknown
+from ...policy.file.urls import masked
+from ...policy.grants import Grant
+from ...policy.scopes import Scope
+from ...policy.text import reveal
+from ...tools.failure import Failure
+from ...tools.quota import counters
+from ...tools.quota_memory import MINUTE
+from ...tools.settings import Settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    init = actions.add_parser("init", help="write a commented file that holds the defaults")
+    init.set_defaults(action=_init)
+    check = actions.add_parser("check", help="validate a file, and show what it comes to")
+    check.add_argument("file", nargs="?", type=Path, help="default: the file in force")
+    check.set_defaults(action=_check)
+    explain = actions.add_parser("explain", help="say whether a caller may use a tool, and why")
+    explain.add_argument("caller", help="local, cron, unknown or <platform>:<user id>")
+    explain.add_argument("tool")
+    explain.set_defaults(action=_explain)
+
+
+def run(args: argparse.Namespace, settings: Settings) -> int:
+    status: int = args.action(args, settings)
+    return status
+
+
+def _say(*lines: str) -> None:
+    print("\n".join(map(reveal, lines)))
+
+
+def _load(path: Path, named: bool) -> Policy:
+    try:
+        return PolicySource(path, named).current()
+    except PolicyError as error:
+        raise Failure("config", reveal(f"{path}: {error}")) from None
+
+
+def _init(args: argparse.Namespace, settings: Settings) -> int:
+    path, _ = settings.policy_path()
+    if os.path.lexists(path):
+        raise Failure("config", reveal(f"{path} exists already, and was left as it is."))
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Whole or not at all, since a running gateway may look at any moment. Mode 0600.
+        with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+            draft.write(Path(policy_file.__file__).with_name("template.toml").read_bytes())
+            draft.flush()
+            os.link(draft.name, path)
+    except OSError as error:
+        raise Failure("config", reveal(f"{path} cannot be written: {error.strerror}.")) from None
+    _say(
+        f"Wrote {path}", "Next, list yourself under [callers], and run: hermes-gensyn policy check"
+    )
+    return 0
+
+
+def _check(args: argparse.Namespace, settings: Settings) -> int:
+    path, named = (args.file, True) if args.file else settings.policy_path()
+    policy = _load(path, named)
+    _say(
+        f"There is no {path}, so the defaults apply." if policy is DEFAULT else f"{path} is valid."
+    )
+    _say("", *_describe(policy))
+    for advice in advise(policy):
+        _say("", f"Warning: {advice.detail}", f"  {advice.fix}")
+    return 0
+
+
+def _rate(per_minute: int | None, per_day: int | None) -> str:
+    limits = ((per_minute, "a minute"), (per_day, "a day"))
+    return (
+        ", ".join(f"{n:,} {unit}" for n, unit in limits if n is not None) or "no limit of its own"
+    )
+
+
+def _scopes(scopes: frozenset[Scope]) -> str:
+    return ", ".join(scope for scope in Scope if scope in scopes) or "none"
+
+
+def _describe(policy: Policy) -> Iterator[str]:
+    limits, others, chat = policy.limits, policy.non_owners, policy.chat
+    yield f"All callers       {_rate(limits.per_minute, limits.per_day)}"
+    yield f"All but the owner {_rate(others.per_minute, others.per_day)}"
+    yield f"Operator chat     {_rate(chat.pool_per_minute, chat.pool_per_day)}"
+    yield f"Chat model turns  {_rate(None, chat.turns_per_day)}"
+    yield f"Quota store       {masked(limits.store)}"
+    yield f"Sandbox           {policy.sandbox.backend}"
+    yield f"Audit file        {policy.audit.file or 'none'}"
+    for name, role in sorted(policy.roles.items()):
+        rules = sorted(rule for rule, given in policy.callers.items() if given == name)
+        yield from ("", f"Role {name}", f"  callers  {', '.join(rules) or 'none'}")
+        yield f"  scopes   {_scopes(role.scopes)}"
+        if role.scopes:
+            yield f"  each     {_rate(role.per_minute, role.per_day)}"
+            yield f"  pool     {_rate(role.pool_per_minute, role.pool_per_day)}"
+            for key in (policy.keys[name] for name in role.keys):
+                yield f"  key      {key.env} for {', '.join(sorted(key.networks)) or 'no network'}"
+    for name, network in policy.networks.items():
+        added = [d for d in network.deployments if d.source == "operator"]
+        if added or network.rpc_overridden:
+            yield from ("", f"Network {name}", f"  rpc      {masked(network.rpc_url)}")
+            yield from (
+                f"  added    {d.pricing}: factory {d.factory}, gateway {d.gateway}" for d in added
+            )
+
+
+def _explain(args: argparse.Namespace, settings: Settings) -> int:
+    from ..catalog import TOOLS
+
+    name = args.tool.strip().lower()
+    tool = TOOLS.get(name) or TOOLS.get(f"delphi_{name}")
+    if tool is None:
+        print(f"hermes-gensyn: {unknown('tool', name, TOOLS)}", file=sys.stderr)
+        return 2
+    policy = _load(*settings.policy_path())
+    who = decide(policy, args.caller.strip(), ())
+    forms = {
+        form: _verdict(policy, settings, who.caller, grant) for form, grant in tool.grants.items()
+    }
+    allowed = [yes for yes, _ in forms.values()]
+    verdict = "allowed" if all(allowed) else "allowed in part" if any(allowed) else "denied"
+    _say(f"{who.caller} -> {tool.name}: {verdict}", who.reason, "")
+    for form, (_, lines) in forms.items():
+        _say(*(["Form: " + form] if len(forms) > 1 else []), *(f"  {line}" for line in lines))
+    if any(allowed) and isinstance(who, Allow):
+        _say("", "Requests are charged to:")
+        for counter in counters(policy, who):
+            unit = "minute" if counter.span == MINUTE else "day"
+            _say(f"  {counter.level:<10}  {counter.limit:>9,} a {unit}")
+    return 0 if any(allowed) else 1
+
+
+def _verdict(
+    policy: Policy, settings: Settings, caller: str, grant: Grant
+) -> tuple[bool, list[str]]:
+    """The steps that a call takes, in their order."""
+    decision = decide(policy, caller, grant.scopes)
+    key: str | Deny = "no key"
+    if isinstance(decision, Allow) and grant.needs_key:
+        key = key_for(policy, decision, settings.network())
+    for step in (decision, key):
+        if isinstance(step, Deny):
+            return False, [f"Denied. {step.reason}", step.fix]
+    most = f" to {grant.requests + grant.extra_requests}" if grant.extra_requests else ""
+    scopes = _scopes(frozenset(grant.scopes))
+    return True, [f"Allowed. Scopes: {scopes}. Requests: {grant.requests}{most}. Sends {key}."]
