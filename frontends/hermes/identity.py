@@ -21,6 +21,7 @@ from . import host
 LOCAL = "local"
 CRON = "cron"
 UNKNOWN = "unknown"
+_NOBODY = "?"  # as a user id: under its platform's rule, yet never an owner
 
 MAX_TURNS = 4096  # far more than run at once; a forgotten turn only loses its name
 
@@ -127,7 +128,7 @@ def _identify(turn: _Turn | None) -> Identity:
     # Only a /background task has a sender and no binding.
     platform, user = session[:2] if session.platform else _SENDER.get()
     if turn is None:
-        return Identity(UNKNOWN, f"{platform}:{user or UNKNOWN}" if platform else None)
+        return Identity(UNKNOWN, f"{platform}:{user or _NOBODY}" if platform else None)
     if turn.platform == "subagent":
         return _subagent(turn.inherited, session)
     if turn.sender:
@@ -160,7 +161,7 @@ def _at_this_machine(front_end: str | None) -> Identity:
 
 
 def _anonymous(platform: str) -> Identity:
-    return Identity(UNKNOWN, f"{platform}:{UNKNOWN}")
+    return Identity(UNKNOWN, f"{platform}:{_NOBODY}")
 
 
 def _is_private(session: host.Session) -> bool:

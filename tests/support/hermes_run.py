@@ -43,6 +43,7 @@ class Profile:
     def __init__(self, home, namespace, model):
         self.home, self.namespace, self.model = home, namespace, model
         self.config, self.variables = {}, {}
+        self.data = home / "plugin-data" / PLUGIN
         home.mkdir(parents=True)
         # Hermes would copy its bundled skills into each new home, which takes seconds.
         (home / ".no-bundled-skills").touch()
@@ -68,9 +69,14 @@ class Profile:
         _replace(self.home / ".env", "".join(lines))
 
     def write_policy(self, text):
-        folder = self.home / "plugin-data" / PLUGIN
-        folder.mkdir(parents=True, exist_ok=True)
-        _replace(folder / "policy.toml", text)
+        """Writes the policy file, with the audit trail turned on."""
+        self.data.mkdir(parents=True, exist_ok=True)
+        _replace(self.data / "policy.toml", f'{text}\n[audit]\nfile = "audit.jsonl"\n')
+
+    def callers(self):
+        """The caller of each call so far, from the audit trail."""
+        lines = "".join(file.read_text() for file in self.data.glob("audit.jsonl")).splitlines()
+        return [json.loads(line)["caller"] for line in lines]
 
     def add_chat(self, toolsets=(*TOOLSETS, "no_mcp")):
         """With `toolsets=None` the platform gets Hermes's defaults, the terminal among them."""

@@ -1,0 +1,50 @@
+"""Builds the directory plugin: a copy of what runs, and of nothing else.
+
+Hermes scans a directory plugin when it is installed, and one hostile string in a test or in the
+fuzz corpus would block the install for good.
+"""
+
+import shutil
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+NAME = "hermes-gensyn-delphi"
+
+FILES = ("__init__.py", "plugin.yaml", "LICENSE")
+PACKAGES = ("policy", "sandbox", "tools", "chat", "frontends", "demo")
+BUNDLE = "sandbox/dist/bridge.cjs"
+
+
+def build(parent: Path, root: Path = ROOT) -> Path:
+    """Replaces an earlier copy in `parent`, once the new one is whole."""
+    target = parent / NAME
+    if not (root / BUNDLE).is_file():
+        raise SystemExit(f"{BUNDLE} is missing. Run: make bridge")
+    if target.exists() and not _is_built_copy(target):
+        raise SystemExit(f"{target} is not a copy that this script made. Move it away first.")
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as scratch:
+        draft = Path(scratch, NAME)
+        for package in PACKAGES:
+            litter = shutil.ignore_patterns("__pycache__", ".*")
+            shutil.copytree(root / package, draft / package, ignore=litter)
+        for file in FILES:
+            shutil.copy(root / file, draft)
+        project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+        (draft / "requirements.txt").write_text("\n".join([*project["dependencies"], ""]))
+        if target.exists():
+            target.rename(Path(scratch, "earlier"))
+        draft.rename(target)
+    return target
+
+
+def _is_built_copy(folder: Path) -> bool:
+    """A checkout has the plugin's name too, and must never be replaced."""
+    return (folder / BUNDLE).is_file() and not (folder / "pyproject.toml").exists()
+
+
+if __name__ == "__main__":
+    sys.stdout.write(f"{build(ROOT / 'dist')}\n")
