@@ -215,8 +215,8 @@ def _trade_along(market: Market, outcome: int, percents: Sequence[int], days: in
             if sale := min(spare, -_shares_to_reach(market, outcome, percent) // 2):
                 market.sell(holder, outcome, sale, at)
             goal = market.curve.probability(other) + market.curve.probability(outcome)
-            if doubt := _shares_to_reach(market, other, 100 * goal / WAD - percent):
-                market.buy(trader, other, doubt, at + 600)
+            doubt = _shares_to_reach(market, other, 100 * goal / WAD - percent + 1)
+            market.buy(_CROWD[(number + 3) % len(_CROWD)], other, doubt, at + 600)
         # Every step ends with a trade in the outcome itself, so that its price is on record.
         market.buy(trader, outcome, max(1, _shares_to_reach(market, outcome, percent)), at + 1200)
 

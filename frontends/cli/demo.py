@@ -1,0 +1,137 @@
+"""`hermes-gensyn demo`: a tour of the tools and the guards, on sample data, offline.
+
+Only the far end is made up. Every call takes the real path: policy, quota, sandbox, broker, TLS.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.rule import Rule
+from rich.text import Text
+
+from ...demo import StandIn, samples
+from ...sandbox.pool import live_stats
+from ...tools.settings import Settings
+from ..delphi import Delphi
+from ..tables import render, terminal
+from .demo_guards import GUARDS
+
+_FED = {"market_id": samples.FED_CUT}
+_YES = {**_FED, "outcome_idx": 0}
+
+TOUR: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
+    "The seven tools": [
+        ("Which markets are open?", "delphi_list_markets", {"status": "open", "limit": 5}),
+        ("How does the first one resolve?", "delphi_get_market", _FED),
+        ("Who traded in it last?", "delphi_query_subgraph", {"mode": "trades", **_FED, "first": 3}),
+        (
+            "I put Yes at 80%. Do I have an edge?",
+            "delphi_compute_edge",
+            {**_YES, "your_probability": "0.8"},
+        ),
+        ("What do 100 Yes shares cost?", "delphi_quote_buy", {**_YES, "shares": "100"}),
+        ("And what would they fetch?", "delphi_quote_sell", {**_YES, "shares": "100"}),
+        ("What does my wallet hold?", "delphi_get_positions", {}),
+    ],
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It uses none of your settings, sends nothing out and leaves no file behind."
+
+
+def run(args: argparse.Namespace, settings: Settings) -> int:
+    console = terminal()
+    console.print(Text("Delphi for Hermes, on sample data", "bold"))
+    console.print(
+        "Every market, trade and wallet here is made up, and served from this machine. "
+        "The policy, the sandbox, the broker and TLS are the real ones."
+    )
+    with (
+        _quiet(),
+        tempfile.TemporaryDirectory(prefix="delphi-demo-") as home,
+        StandIn() as upstream,
+    ):
+        # Built from nothing, so that the user's own key, policy and proxy play no part.
+        environ = {
+            **upstream.environ(),
+            "PATH": settings.environ.get("PATH", os.defpath),
+            "HOME": home,
+            "HERMES_HOME": home,
+            "DELPHI_WALLET_ADDRESS": samples.WALLET,
+        }
+        backend = _show_tools(console, environ)
+        passed = backend is not None and _show_guards(console, environ, upstream)
+    console.print()
+    if not passed:
+        console.print(Text("The demo failed. `hermes-gensyn doctor` may say why.", "bold red"))
+        return 1
+    console.print(Text(f"All went well, with every worker confined by {backend}.", "bold green"))
+    example = json.dumps({"mode": "meta"})
+    console.print("For the real testnet, with no key:")
+    console.print(f"  hermes-gensyn call delphi_query_subgraph '{example}' --table", soft_wrap=True)
+    return 0
+
+
+def _show_tools(console: Console, environ: dict[str, str]) -> str | None:
+    """The sandbox that was used, or None if a step failed."""
+    passed = True
+    with Delphi.from_env(environ) as delphi:
+        for title, steps in TOUR.items():
+            _chapter(console, title)
+            for question, tool, arguments in steps:
+                began = time.perf_counter()
+                result = delphi.call(tool, arguments)
+                took = f"{tool}, {1000 * (time.perf_counter() - began):.0f} ms"
+                _step(console, question, Text(took, "dim"), render(result))
+                passed &= result["ok"]
+                if result.get("error_type") == "config":
+                    return None  # no Node or no sandbox: every other step would say the same
+        used = [stats.backend for stats in live_stats() if stats.calls]
+    return used[-1] if passed else None
+
+
+def _show_guards(console: Console, environ: dict[str, str], upstream: StandIn) -> bool:
+    _chapter(console, "The guards")
+    passed = True
+    # A new client, since the tour has spent most of a minute's quota.
+    with Delphi.from_env(environ) as delphi:
+        for title, guard in GUARDS.items():
+            held, evidence = guard(delphi, upstream)
+            verdict = Text("held", "green") if held else Text("FAILED", "bold red")
+            _step(console, title, verdict, evidence)
+            passed &= held
+    return passed
+
+
+def _chapter(console: Console, title: str) -> None:
+    console.print()
+    console.print(Rule(Text(f"{title} (sample data)", "bold"), align="left", style="dim"))
+
+
+def _step(console: Console, title: str, aside: Text, body: RenderableType) -> None:
+    console.print()
+    console.print(Text.assemble((title, "bold magenta"), "  ", aside))
+    console.print(Padding(body, (0, 0, 0, 2), expand=False))
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Keeps the staged refusals and findings out of the terminal, and out of Hermes's own logs."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)

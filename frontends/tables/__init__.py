@@ -1,0 +1,60 @@
+"""Tool results as tables for people. Figures are rounded for reading: the JSON has every digit.
+
+`cells` turns values into text that no terminal or markup parser acts on. `core` and `insights`
+have one function for each tool. They read only the result, and import only the sanitizer.
+"""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Callable
+
+from rich.console import Console, RenderableType
+
+from . import core
+from .cells import Result, facts, joined, number, stack, text
+
+VIEWS: dict[str, Callable[[Result], RenderableType]] = {
+    "delphi_list_markets": core.markets,
+    "delphi_get_market": core.market,
+    "delphi_get_positions": core.positions,
+    "delphi_query_subgraph": core.subgraph,
+    "delphi_compute_edge": core.edge,
+    "delphi_quote_buy": core.quote,
+    "delphi_quote_sell": core.quote,
+}
+
+
+def render(result: Result) -> RenderableType:
+    """Any tool's result, or its failure."""
+    if not result["ok"]:
+        return _failure(result)
+    return VIEWS.get(result["tool"], _plain)(result)
+
+
+def terminal() -> Console:
+    """Standard output, where a letter that its encoding lacks is a question mark, not a crash."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def _failure(result: Result) -> RenderableType:
+    message, fix, wait = result["message"], result.get("fix"), result.get("retry_after_ms")
+    retry = "later" if wait is None else f"in {number(-(-wait // 1000))} s"
+    problem = result.get("problem", "").replace("_", " ")
+    return stack(
+        joined([text(result["error_type"], "bold red"), message], ": "),
+        facts(
+            ("Argument", result.get("field") and f"{result['field']} ({problem})"),
+            ("Expected", result.get("expected")),
+            ("Allowed", ", ".join(result.get("allowed_fields", ())) or None),
+            ("Fix", fix if fix and fix not in message else None),
+            ("Try again", retry if result["retryable"] else None),
+        ),
+    )
+
+
+def _plain(result: Result) -> RenderableType:
+    return facts(*((key, value) for key, value in result.items() if key not in ("ok", "tool")))
