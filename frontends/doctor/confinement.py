@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from ...policy.file import Policy
 from ...policy.text import reveal
 from ...sandbox import bundle, pool
-from ...sandbox.confine import Unavailable, node, probes
+from ...sandbox.confine import Unavailable, probes
 from ...sandbox.confine.bubblewrap import Bubblewrap
 from ...sandbox.confine.choose import Confinement
 from ...sandbox.worker import WorkerFailed, WorkerTimeout
@@ -56,7 +56,9 @@ def _backend(confinement: Confinement) -> Check:
 def _versions(confinement: Confinement) -> Iterator[Check]:
     version = ".".join(map(str, confinement.node_version))
     detail = f"Node.js {version} at {reveal(str(confinement.binary))}, as seen inside the sandbox."
-    yield Check("sandbox.node", "pass", detail, f"{_NOTHING} To change it: {node.INSTALL}")
+    yield Check(
+        "sandbox.node", "pass", detail, f"{_NOTHING} For another Node, put it first on PATH."
+    )
 
     if isinstance(backend := confinement.backend, Bubblewrap):
         detail = f"bubblewrap {reveal(backend.version())}"
@@ -90,7 +92,7 @@ def _verdicts(confinement: Confinement, outcomes: Mapping[str, str]) -> Iterator
             yield Check(check, "pass", f"A worker cannot {attempt} ({outcome}).", _NOTHING)
         elif name in backend.gaps:
             detail = f"A worker can {attempt}: a known limit of {backend.name}."
-            fix = "A worker has no way to send this out. To hide it too, use bubblewrap on Linux."
+            fix = "The broker sends nothing of a worker's. To close this, use bubblewrap on Linux."
             yield Check(check, "warn", detail, fix)
         else:
             detail = f"A worker tried to {attempt} and was not refused ({reveal(outcome)})."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import subprocess
 from collections.abc import Mapping
@@ -42,7 +43,7 @@ _REFUSALS = (
     (
         ("new namespace", "make / slave", "pivot_root"),
         "This container forbids namespaces.",
-        "For bubblewrap, run on a host that allows user namespaces.",
+        "Run on a host that allows user namespaces.",
     ),
 )
 
@@ -97,17 +98,27 @@ class Bubblewrap:
             argv += ["--ro-bind", str(outside), inside]
         argv += ["--remount-ro", "/", "--chdir", "/", "--setenv", "LD_LIBRARY_PATH", _LIBRARIES]
 
-        rules, writer = os.pipe()
-        os.write(writer, self._filter)  # less than a pipe's smallest buffer
-        os.close(writer)
+        rules = _readable(self._filter)
         argv += ["--seccomp", str(rules), "--", _NODE, *arguments(_SCRIPT, permission)]
         return Launch(argv, descriptors=(rules,), supervised=True)
 
     def explain(self, stderr: str, status: int | None) -> Unavailable | None:
         for signs, cause, remedy in _REFUSALS:
             if any(sign in stderr for sign in signs):
-                return Unavailable(cause, remedy, stderr)
+                # Its own guess, a sysctl, points away from the usual cause.
+                return Unavailable(cause, remedy, stderr.partition(", likely because")[0])
         if "bwrap:" in stderr:
             remedy = "See its message in `hermes-gensyn doctor`."
             return Unavailable("bubblewrap could not build the sandbox.", remedy, stderr)
         return None
+
+
+def _readable(data: bytes) -> int:
+    """A descriptor that yields `data`, and is no standard stream even if the host closed those."""
+    reader, writer = os.pipe()
+    try:
+        os.write(writer, data)  # less than a pipe's smallest buffer
+        return fcntl.fcntl(reader, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(reader)
+        os.close(writer)

@@ -43,11 +43,11 @@ class Landlock:
         if "launcher: landlock_create_ruleset" in stderr:
             return Unavailable(
                 "Landlock is switched off or forbidden here.",
-                "For Landlock, use Linux 5.13 or newer with `landlock` in its lsm= list, and in a "
-                "container a seccomp profile that allows it, as Docker's default does.",
+                "Use Linux 5.13 or newer with `landlock` in its lsm= list, and in a container a "
+                "seccomp profile that allows Landlock, as Docker's default does.",
                 stderr,
             )
-        if "launcher:" in stderr or status in (126, 127):
+        if "launcher:" in stderr or stderr.startswith("sh:"):
             remedy = "See the launcher's message in `hermes-gensyn doctor`."
             return Unavailable("Landlock and seccomp could not be applied.", remedy, stderr)
         return None

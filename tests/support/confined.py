@@ -19,9 +19,10 @@ BACKENDS = ["bubblewrap", "landlock"]
 
 FRAMES = """
 const fs = require("node:fs");
+const { readSync, writeSync } = fs;
 function write(fd, data) {
   data = Buffer.from(data);
-  for (let at = 0; at < data.length; ) at += fs.writeSync(fd, data, at);
+  for (let at = 0; at < data.length; ) at += writeSync(fd, data, at);
 }
 function send(data) {
   const header = Buffer.alloc(4);
@@ -31,7 +32,7 @@ function send(data) {
 function read(size) {
   const data = Buffer.alloc(size);
   for (let at = 0, count; at < size; at += count) {
-    if (!(count = fs.readSync(0, data, at, size - at, null))) process.exit(0);
+    if (!(count = readSync(0, data, at, size - at, null))) process.exit(0);
   }
   return data;
 }

@@ -9,7 +9,7 @@ from hermes_gensyn_delphi.sandbox.confine.choose import choose
 REFUSALS = {
     "loopback: Failed RTM_NEWADDR: Operation not permitted": "AppArmor",
     "setting up uid map: Permission denied": "AppArmor",
-    "No permissions to create new namespace, likely because": "container",
+    "No permissions to create new namespace": "container",
     "Creating new namespace failed: Operation not permitted": "container",
     "Failed to make / slave: Permission denied": "container",
     "Creating new namespace failed: nesting depth exceeded (ENOSPC)": "no more namespaces",
@@ -125,3 +125,11 @@ def test_a_missing_bundle_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(bundle, "BRIDGE", tmp_path / "absent.cjs")
     with pytest.raises(Unavailable, match="make bridge"):
         choose("auto", confined.ENVIRON)
+
+
+def test_a_daemon_that_closed_its_input_still_gets_bubblewrap():
+    code = """import json, os
+from hermes_gensyn_delphi.sandbox.confine.choose import choose
+os.close(0)
+print(json.dumps(choose("auto", os.environ).backend.name))"""
+    assert confined.run_python(code) == "bubblewrap"

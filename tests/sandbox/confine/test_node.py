@@ -96,7 +96,7 @@ def test_each_version_gets_the_permission_flag_that_it_knows(version, flag):
 def test_a_worker_has_nodes_own_guards_too(tmp_path):
     confined.confinement("bubblewrap")
     body = """send("ready");
-      const fails = (attempt) => { try { attempt(); } catch (error) { return error.code ?? error.name; } };
+      const fails = (act) => { try { act(); } catch (error) { return error.code ?? error.name; } };
       send([fails(() => eval("1")), fails(() => ({}).__proto__), typeof WebAssembly,
             fails(() => fs.statSync("/node"))].join());"""
     pool = Pool("bubblewrap", confined.ENVIRON, confined.script(tmp_path, body))
