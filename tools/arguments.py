@@ -125,6 +125,13 @@ class MarketArguments(Arguments):
         if not cls.market_name(given):
             raise cls.refuse(cls.main_name, "missing", allowed=cls.allowed(given))
 
+    @classmethod
+    def check_outcome(cls, index: int, count: int) -> None:
+        """Once the market has been read."""
+        if index >= count:
+            expected = f"from 0 to {count - 1}, since the market has {count} outcomes"
+            raise cls.refuse("outcome_idx", "out_of_range", expected)
+
 
 @cache
 def _properties(model: type[Arguments]) -> dict[str, dict[str, Any]]:
@@ -159,5 +166,5 @@ def _shown(schema: Mapping[str, Any]) -> dict[str, Any]:
     if shown["type"] not in ("integer", "boolean"):
         return shown
     # Hermes turns "1e3" into 1000 for a top-level type, before we could refuse it.
-    notes = {key: shown.pop(key) for key in ("description", "default") if key in shown}
+    notes: dict[str, Any] = {k: shown.pop(k) for k in ("description", "default") if k in shown}
     return {"anyOf": [shown], **notes}

@@ -72,12 +72,14 @@ class OnChain:
     def state(self) -> State:
         status, words = self.word(Function.STATUS), self.values(Function.STATE)
         dpm = self.deployment.pricing == "dpm"
-        # The first LMSR version lacks one of the later one's ten words, so those count from the end.
+        # The first LMSR version lacks one word in the middle, so later ones count from the end.
         if len(words) not in ((11,) if dpm else (9, 10)) or status >= len(STATUSES):
             raise malformed()
         count, liquidity, fee = words[:3]
         winner = words[-1] if STATUSES[status] == "settled" else None
-        if not 2 <= count <= MAX_OUTCOMES or (winner or 0) >= count or fee >= 10**18:
+        if not 2 <= count <= MAX_OUTCOMES or (winner or 0) >= count:
+            raise malformed()
+        if not liquidity or fee >= 10**18:
             raise malformed()
         pool = words[6] if dpm else words[-4]
         return State(STATUSES[status], count, liquidity, fee, pool, words[-2], winner)
@@ -116,7 +118,8 @@ class Snapshot:
 
     @property
     def block_number(self) -> int | None:
-        return self._word(MULTICALL, Function.BLOCK_NUMBER)
+        number = self._word(MULTICALL, Function.BLOCK_NUMBER)
+        return number if number and number < 2**53 else None
 
     def find(self, market: str) -> OnChain | None:
         """None only if every factory said no. An outage is never taken for that."""

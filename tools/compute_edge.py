@@ -103,19 +103,13 @@ def _lmsr() -> Failure:
     return Failure("unsupported_market", message, reason="lmsr")
 
 
-def _check_index(index: int, count: int) -> None:
-    if index >= count:
-        expected = f"from 0 to {count - 1}, since the market has {count} outcomes"
-        raise EdgeArguments.refuse("outcome_idx", "out_of_range", expected)
-
-
 def _live(call: Call, address: str, index: int, yours: str) -> LiveEdge:
     raw = call.market(address)
     if part(raw, "metadata").get("mechanism_type") == "lmsr":
         raise _lmsr()
     labels = outcomes_of(raw)
     if labels:
-        _check_index(index, len(labels))
+        EdgeArguments.check_outcome(index, len(labels))
     question = (Function.PROBABILITY, index)
     market = Snapshot(call, {address: [*STATE, question]}).market(address)
     # The creator wrote the metadata, so the deployment has the last word.

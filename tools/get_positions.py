@@ -97,7 +97,7 @@ def read_positions(
 
 def run(call: Call, arguments: PositionsArguments) -> Positions:
     wallet = str(arguments.wallet or call.own_wallet)
-    page = call.page(Route.POSITIONS, **arguments.model_dump() | {"wallet": wallet})
+    page = call.page(Route.POSITIONS, wallet=wallet, **arguments.model_dump(exclude={"wallet"}))
     read = read_positions(page or (), wallet, arguments.redeemedOrLiquidated)
     room = ROW_BUDGET
     kept = [row for row in read if (room := room - size(row)) >= 0]

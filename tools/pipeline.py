@@ -102,8 +102,12 @@ class Pipeline:
         with self._lock:
             pools, self._pools = self._pools, {}
             tenants = list(self._tenants.values())
-        for part in (*pools.values(), *(t.quotas for t in tenants), self._broker, self._audit):
-            part.close()
+        for pool in pools.values():
+            pool.close()
+        for tenant in tenants:
+            tenant.quotas.close()
+        self._broker.close()
+        self._audit.close()
 
     def _call(self, tool: Tool[Any] | None, sent: object, trace: _Trace) -> dict[str, Any]:
         # Read ahead of the arguments, since it names the file that records their refusal.
