@@ -15,7 +15,8 @@ from ..doctor import examine
 from ..doctor.allowlist import Row
 from ..doctor.report import Report
 
-_STYLES = {"pass": "green", "warn": "bold yellow", "fail": "bold red"}  # nosec B105
+_STATUSES = ("pass", "warn", "fail")
+_STYLES = dict(zip(_STATUSES, ("green", "bold yellow", "bold red"), strict=True))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +44,7 @@ def _show(report: Report, console: Console) -> None:
         console.print()
     console.print("Checks", style="bold")
     # Findings come last, where the reader's eye is when the output stops.
-    for check in sorted(report.checks, key=lambda check: list(_STYLES).index(check.status)):
+    for check in sorted(report.checks, key=lambda check: _STATUSES.index(check.status)):
         head = Text.assemble(
             (check.status.upper(), _STYLES[check.status]), "  ", (check.id, "bold")
         )
