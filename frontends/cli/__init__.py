@@ -42,7 +42,8 @@ def main(argv: Sequence[str] | None = None, settings: Settings | None = None) ->
     try:
         module = import_module(f".{args._command}", __package__)
         status: int = module.run(args, settings or Settings())
-        sys.stdout.flush()
+        if not sys.stdout.closed:  # the MCP SDK closes it
+            sys.stdout.flush()
     except Failure as failure:
         print(f"hermes-gensyn: {failure.message}", file=sys.stderr)
         return 1

@@ -39,11 +39,9 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     with Delphi(settings) as delphi:
         result = delphi.call(args.tool, args.arguments, args.caller)
     if args.table:
-        from rich.console import Console
+        from ..tables import render, terminal
 
-        from ..tables import render
-
-        Console().print(render(result))
+        terminal().print(render(result))
     else:
         print(to_text(result))
     return 0 if result["ok"] else 1

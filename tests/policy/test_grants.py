@@ -1,0 +1,52 @@
+import pytest
+from hermes_gensyn_delphi.frontends.catalog import TOOLS
+from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
+from hermes_gensyn_delphi.policy.networks import NETWORKS
+from hermes_gensyn_delphi.policy.queries import Query
+from hermes_gensyn_delphi.policy.reads import ChainRead, GraphRead, RestRead
+from hermes_gensyn_delphi.policy.routes import Route, endpoints
+
+TESTNET = NETWORKS["testnet"]
+CURRENT = TESTNET.deployments[0]
+QUOTE = TOOLS["delphi_quote_buy"].grants["default"]
+TRADES = TOOLS["delphi_query_subgraph"].grants["trades"]
+
+
+def chain(to, function):
+    return ChainRead(
+        [ContractCall(CURRENT.gateway, Function.QUOTE_BUY), ContractCall(to, function)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("grant", "read", "refusal"),
+    [
+        (QUOTE, chain(CURRENT.factory, Function.MARKETS_EXIST), None),
+        (QUOTE, RestRead(Route.MARKETS, {}), "route_not_granted"),
+        (QUOTE, chain(CURRENT.gateway, Function.QUOTE_SELL), "function_not_granted"),
+        (QUOTE, chain(CURRENT.factory, Function.QUOTE_BUY), "contract_not_listed"),
+        (QUOTE, chain(NETWORKS["mainnet"].collateral, Function.DECIMALS), "contract_not_listed"),
+        (TRADES, GraphRead(Route.LEGACY_SUBGRAPH, Query.TRADES, {}), None),
+        (TRADES, GraphRead(Route.SUBGRAPH, Query.HISTORY, {}), "query_not_granted"),
+    ],
+)
+def test_a_grant_admits_only_what_it_lists(grant, read, refusal):
+    assert grant.refusal(TESTNET, read) == refusal
+
+
+def test_a_route_that_the_network_lacks_is_refused():
+    read = GraphRead(Route.LEGACY_SUBGRAPH, Query.TRADES, {})
+    assert TRADES.refusal(NETWORKS["competition-testnet"], read) == "route_not_granted"
+
+
+@pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
+def test_only_the_networks_api_host_gets_the_key(network):
+    assert {e.host for e in endpoints(network).values() if e.key} == {network.api_host}
+
+
+def test_a_parameter_stays_text_in_the_target():
+    odd = "../x?y=@z\r\n"
+    assert RestRead(Route.MARKET, {"address": odd}).target("/markets/{address}") == (
+        "/markets/..%2Fx%3Fy%3D%40z%0D%0A"
+    )
+    assert RestRead(Route.MARKETS, {"a": odd}).target("/m") == "/m?a=..%2Fx%3Fy%3D%40z%0D%0A"
