@@ -14,9 +14,9 @@ MAX_RETURN_BYTES = 8192
 
 
 class Returned(NamedTuple):
-    """One inner call's outcome. With neither values nor revert, the data was missing or odd."""
+    """One inner call's outcome. With neither values nor revert, its data could not be read."""
 
-    values: tuple[int, ...] | None = None
+    values: tuple[int, ...] | None = None  # empty where there is no code at the address
     revert: str | None = None  # the error's selector in hex; empty if it gave none
 
     @property
@@ -67,7 +67,9 @@ def _words(data: bytes, starts: Iterable[int]) -> tuple[int, ...]:
 
 
 def _values(data: bytes, returns: Returns) -> tuple[int, ...] | None:
-    if not data or len(data) % 32:
+    if not data:
+        return ()
+    if len(data) % 32:
         return None
     if returns == "word":
         return (_read(data, 0),)

@@ -51,4 +51,4 @@ class Query(Enum):
 
     def __init__(self, document: str, data: Shape) -> None:
         self.document = document
-        self.shape = fields(data=data, errors={})
+        self.shape = fields("error errors", data=data)

@@ -34,9 +34,9 @@ MARKET = fields(
         model=fields("model_identifier prompt_context"),
     ),
 )
-MARKETS = fields("error", markets=MARKET)
+MARKETS = fields("error errors", markets=MARKET)
 POSITIONS = fields(
-    "error",
+    "error errors",
     positions=fields(
         "id marketProxy wallet outcomeIdx shares tokensRedeemed redeemedOrLiquidated marketStatus"
     ),

@@ -68,7 +68,7 @@ class Call:
             if value is not None
         }
         body = self._read(RestRead(route, params))
-        if route not in body or body.get("error") is not None:
+        if route not in body or body.get("error") is not None or _has_errors(body):
             raise malformed()
         return None if body[route] is None else rows(body[route], limit)
 
@@ -81,9 +81,9 @@ class Call:
         data = body.get("data")
         # A subgraph with indexing errors may send `errors` beside the very news that meta is for.
         news = query is Query.META and isinstance(data, dict) and data.get("_meta")
-        if body.get("errors") and not (isinstance(news, dict) and news.get("hasIndexingErrors")):
+        if _has_errors(body) and not (isinstance(news, dict) and news.get("hasIndexingErrors")):
             raise Failure("upstream", "The subgraph could not answer the query.")
-        if not isinstance(data, dict):
+        if not isinstance(data, dict) or body.get("error") is not None:
             raise malformed()
         return data
 
@@ -92,6 +92,11 @@ class Call:
             return self._open.read(read)
         except UpstreamFault as fault:
             raise explain(fault, read) from None
+
+
+def _has_errors(body: dict[str, Any]) -> bool:
+    # An object here has been narrowed to {}, so emptiness says nothing.
+    return body.get("errors") not in (None, [])
 
 
 def rows(value: object, limit: int) -> list[Any]:

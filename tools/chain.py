@@ -56,7 +56,7 @@ class OnChain:
         if returned.revert is not None:
             raise not_quotable(reason_for(returned.revert))
         if not returned.values:
-            raise malformed()
+            raise malformed() if returned.values is None else no_contract()
         return returned.values
 
     def word(self, function: Function, *arguments: Argument) -> int:

@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Final
 
 from .failure import Failure
 
-NETWORK = "DELPHI_NETWORK"
-API_KEY = "DELPHI_API_ACCESS_KEY"
-WALLET = "DELPHI_WALLET_ADDRESS"
-POLICY = "DELPHI_POLICY"
+NETWORK: Final = "DELPHI_NETWORK"
+API_KEY: Final = "DELPHI_API_ACCESS_KEY"
+WALLET: Final = "DELPHI_WALLET_ADDRESS"
+POLICY: Final = "DELPHI_POLICY"
 
 # Shorter than this is a placeholder, and would match ordinary results in the leak scan.
 MIN_KEY_LENGTH = 8
@@ -47,7 +48,9 @@ class Settings:
         self.environ = os.environ if environ is None else environ
 
     def get(self, name: str) -> str | None:
-        return self.environ.get(name, "").strip() or None
+        """The value as it was written, or None if it is blank."""
+        value = self.environ.get(name, "")
+        return value if value.strip() else None
 
     def home(self) -> Path:
         return _home(self.environ.get("HERMES_HOME", "").strip(), self.environ.get("HOME", ""))
@@ -57,7 +60,7 @@ class Settings:
 
     def policy_path(self) -> tuple[Path, bool]:
         """The policy file, and whether the operator named it."""
-        named = self.get(POLICY)
+        named = (self.get(POLICY) or "").strip()
         return (
             (_expanded(named), True) if named else (_below(self.data_dir(), "policy.toml"), False)
         )
@@ -65,9 +68,10 @@ class Settings:
     def network(self) -> str:
         from ..policy.networks import DEFAULT_NETWORK, NETWORKS
 
-        name = (self.get(NETWORK) or DEFAULT_NETWORK).strip().lower()
+        # No guessing: a near miss could mean real money.
+        name = self.get(NETWORK) or DEFAULT_NETWORK
         if name not in NETWORKS:
-            raise BadSetting(NETWORK, "invalid", f"Set it to one of {', '.join(NETWORKS)}.")
+            raise BadSetting(NETWORK, "invalid", f"Set it to exactly one of {', '.join(NETWORKS)}.")
         return name
 
     def wallet(self) -> str | None:

@@ -69,7 +69,8 @@ export function encodeCalls(calls: Call[]): Hex {
 
 function decodeValues(data: Hex, returns: Returns): string[] | null {
   const count = size(data) / 32;
-  if (count === 0 || !Number.isInteger(count)) return null;
+  if (count === 0) return [];
+  if (!Number.isInteger(count)) return null;
   const type = `uint256[${returns === "word" ? 1 : count}]`;
   const words = (decodeAbiParameters([{ type }], data)[0] as bigint[]).map(String);
   if (returns !== "array") return words;

@@ -38,10 +38,10 @@ test("an LMSR quote gives the first of its three words", () => {
   assert.deepEqual(decode("quoteBuyExactOut", true, words(MAX, 2n, 3n)), [String(MAX)]);
 });
 
-test("a revert gives its selector, and missing data gives null", () => {
+test("a revert gives its selector, no data gives no values, and odd data gives null", () => {
   assert.equal(decode("spotPrice", false, `0x28d202ed${words(2n, 2n).slice(2)}`), "28d202ed");
   assert.equal(decode("spotPrice", false, "0x"), "");
-  assert.equal(decode("spotPrice", true, "0x"), null);
+  assert.deepEqual(decode("spotPrice", true, "0x"), []);
   assert.equal(decode("marketProxiesExist", true, words(32n, 2n, 1n)), null);
 });
 
