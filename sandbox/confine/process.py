@@ -15,7 +15,7 @@ import psutil
 from . import limits
 from .backend import Backend
 
-_PATIENCE = 1.0  # seconds for bubblewrap to collect Node, before its whole group is killed
+_PATIENCE = 2.5  # seconds for bubblewrap to collect Node, before its whole group is killed
 
 # A child forked from the host must not keep our pipes open, or no worker would see its end of file.
 _descriptors_lock = threading.RLock()

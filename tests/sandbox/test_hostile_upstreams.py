@@ -98,10 +98,13 @@ def test_an_endless_reply_is_cut_off(delphi, upstream):
 
 
 def test_a_slow_drip_ends_at_the_calls_deadline(delphi, upstream, monkeypatch):
-    def drip(seen):  # would succeed after ten seconds, if each byte bought more time
+    finished = []
+
+    def drip(seen):  # lasts ten seconds, if each byte buys more time
         for _ in range(500):
             time.sleep(0.02)
             yield b" "
+        finished.append(seen)
         yield upstream.answer(seen).body
 
     assert delphi.call(*GET)["ok"]
@@ -109,6 +112,7 @@ def test_a_slow_drip_ends_at_the_calls_deadline(delphi, upstream, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pipeline, "DEADLINE_SECONDS", 0.7)
         assert failure(delphi) == ("timeout", "deadline")
+    assert not finished
     assert_recovers(delphi, upstream)
 
 
