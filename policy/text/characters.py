@@ -198,7 +198,7 @@ def _at_most(most: int, counted: str) -> Callable[[str], str]:
 
 
 # The blocks of combining marks that belong to no one script.
-_ACCENT = r"[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]"
+ACCENT = r"[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]"
 _STACK = rf"\p{{M}}[\p{{M}}{_JOINERS}]{{3,}}"
 
 MARKS = (
@@ -225,7 +225,7 @@ MARKS = (
         "stacked_accents",
         _STACK,
         "more than 3 general accents on one base cannot be told apart",
-        becomes=_at_most(3, _ACCENT),
+        becomes=_at_most(3, ACCENT),
     ),
     # Last, because CPython's NFC is quadratic in a run of marks. NFKC would turn a power into
     # a digit. ASCII composes only with what follows it, so a run and its base are enough.

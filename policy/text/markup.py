@@ -15,6 +15,8 @@ ATTACHABLE = (
     "|pdf|docx?|odt|rtf|txt|md|epub|xlsx?|ods|csv|tsv|json|xml|ya?ml|pptx?|odp|key"
     "|zip|tar|gz|tgz|bz2|xz|7z|rar|apk|ipa|html?)"
 )
+# Not \b: where a model repeats the JSON, a non-ASCII letter opens with a backslash.
+_WORD_END = "(?![A-Za-z0-9_])"
 _PATH_TAIL = r"[\w.\-]++(?:[/\\][\w.\-]++)*+"
 _LINE_EDGE = r"(?:[^\w\n\[\]]|_)*+"
 
@@ -32,7 +34,7 @@ def _split_tags(stretch: re.Match[str]) -> str:
 
 
 def _split_extensions(path: re.Match[str]) -> str:
-    return plain_pattern(rf"(?<=[\w.\-])\.(?={ATTACHABLE}\b)").sub(" .", path[0])
+    return plain_pattern(rf"(?<=[\w.\-])\.(?={ATTACHABLE}{_WORD_END})").sub(" .", path[0])
 
 
 def _split_silence(line: re.Match[str]) -> str:
@@ -70,14 +72,14 @@ TOKENS = (
     Token("chat_mention", r"<(?=[@#])", "mentions a user, role or channel by its id"),
     Token(
         "mass_mention",
-        r"@(?=(?i:everyone|here|channel|room|all)\b)",
+        rf"@(?=(?i:everyone|here|channel|room|all){_WORD_END})",
         "notifies everyone in the chat",
     ),
     Token("markdown_image", r"!(?=\[)", "an image fetches its URL"),
     Token("markdown_link", r"\](?=\()", "a link hides where it leads"),
     Token(
         "markdown_definition",
-        r"\[(?<![\w\\\])]\[)(?:[^\[\]\\]|\\.)++\]"
+        r"\[(?<![\w\\\])]\[)(?:[^\[\]\\]|\\(?s:.))++\]"
         r"""(?=:\s*+(?:<|\S{200}|\S++(?:\Z|\n|\s++["'(])))""",
         "a link definition is not shown at all",
     ),
@@ -92,7 +94,7 @@ TOKENS = (
     ),
     Token(
         "file_path",
-        # The same starts as Hermes's own, so a URL is touched only if Hermes would read a path in it.
+        # Starts where Hermes's parser does: a URL changes only if Hermes sees a path in it.
         rf"/(?<![/:\w.]/){_PATH_TAIL}|:(?<=(?<![/:\w.])(?i:[a-z]):)[/\\]{_PATH_TAIL}",
         "Hermes uploads a file whose path appears in a reply",
         split=_split_extensions,
@@ -118,7 +120,7 @@ TOKENS = (
     ),
     Token(
         "context_reference",
-        r"@(?<![\w/]@)(?=(?i:(?:diff|staged)\b|(?:file|folder|git|url):))",
+        rf"@(?<![\w/]@)(?=(?i:diff|staged){_WORD_END}|(?i:file|folder|git|url):)",
         "Hermes expands it into a file, a diff or a fetched page",
     ),
 )

@@ -88,9 +88,8 @@ class _Plan:
 
     @cached_property
     def _hidden(self) -> str:
-        rows = (r for r in self.rules if isinstance(r, CharacterClass | Rewrite))
         # Without the contexts: an escaped joiner is hidden text even where a plain one is not.
-        classes = [r.pattern for r in rows if isinstance(r, CharacterClass) and not r.routine]
+        classes = [r.pattern for r in self.rules if isinstance(r, CharacterClass) and not r.routine]
         return rf"[\p{{Cc}}\p{{Zl}}\p{{Zp}}{''.join(classes)}]"
 
     def _is_worse(self, text: str, decoded: str) -> bool:
@@ -134,10 +133,10 @@ def sanitize(text: str, limit: int = DEFAULT_LIMIT, *, multiline: bool = False) 
     if limit < 1:
         raise ValueError("limit must be at least 1")
     plan = _plan(multiline)
-    if 0 < len(text) <= min(limit, INPUT_LIMIT) and plan.leaves_alone(text):
+    limit = min(limit, INPUT_LIMIT)
+    if 0 < len(text) <= limit and plan.leaves_alone(text):
         return Cleaned(text, False, _NO_CHANGES)
 
-    limit = min(limit, INPUT_LIMIT)
     truncated = len(text) > INPUT_LIMIT
     text = cut(text, INPUT_LIMIT)
     changes: dict[str, int] = {}

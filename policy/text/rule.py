@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
@@ -45,6 +46,15 @@ class Keep(Rule):
     most: int | None = None  # times in one text
 
 
+def _spared(text: str, start: int, keeps: Sequence[Keep], uses: Counter[str]) -> str:
+    for keep in keeps:
+        found = unicode_pattern(keep.pattern).match(text, start)
+        if found and uses[keep.name] != keep.most and (keep.accept is None or keep.accept(found)):
+            uses[keep.name] += 1
+            return found[0]
+    return ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class CharacterClass(Rule):
     """A set of code points, none of them printable ASCII. A run of them becomes `becomes`."""
@@ -52,28 +62,28 @@ class CharacterClass(Rule):
     becomes: str = ""
 
     def apply(self, text: str, keeps: Sequence[Keep]) -> tuple[str, int]:
-        removed = 0
-        uses = [0] * len(keeps)
+        runs = unicode_pattern(self.pattern + "+")
+        if not runs.search(text):
+            return text, 0
+        if not keeps:
+            cleaned, count = runs.subn(self.becomes, text)
+            return cleaned, len(text) - len(cleaned) + count * len(self.becomes)
 
-        def spared(start: int) -> str:
-            for index, keep in enumerate(keeps):
-                if uses[index] == keep.most:
-                    continue
-                found = unicode_pattern(keep.pattern).match(text, start)
-                if found and (keep.accept is None or keep.accept(found)):
-                    uses[index] += 1
-                    return found[0]
-            return ""
+        # One match rules out every context, which is the answer for most hostile input.
+        in_context = unicode_pattern("|".join(keep.pattern for keep in keeps)).match
+        uses: Counter[str] = Counter()
+        removed = 0
 
         def replace(run: regex.Match[str]) -> str:
             nonlocal removed
             # Only the head of a run can have the visible neighbour that a context asks for.
-            kept = spared(run.start())
-            lost = len(run[0]) - len(kept)
+            start, end = run.span()
+            kept = _spared(text, start, keeps, uses) if in_context(text, start) else ""
+            lost = end - start - len(kept)
             removed += lost
             return kept + self.becomes if lost else kept
 
-        return unicode_pattern(self.pattern + "+").sub(replace, text), removed
+        return runs.sub(replace, text), removed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,13 @@
 """Shows hidden code points instead of removing them, for terminals and logs."""
 
-from .characters import CLASSES
+from .characters import ACCENT, CLASSES
 from .rule import unicode_pattern
 
-_HIDDEN = f"[{''.join(row.pattern for row in CLASSES)}]"
+_HIDDEN = rf"[{''.join(row.pattern for row in CLASSES)}]+|\p{{M}}{{9,}}|{ACCENT}{{4,}}"
 
 
 def reveal(text: str) -> str:
-    """`text` on one line, with each code point of any class written as a Python escape.
+    """`text` on one line, with hidden code points and piles of marks written as Python escapes.
 
     No context spares one, so a joiner inside an emoji shows too. Backslashes stay as they are:
     the result is for reading, not for decoding.
