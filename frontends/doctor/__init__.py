@@ -75,7 +75,7 @@ def _keys(settings: Settings, policy: Policy) -> list[str]:
     values = []
     for variable in key_variables(policy):
         with suppress(Failure):
-            values.append(settings.get(variable) or "")
+            values.append((settings.get(variable) or "").strip())
     return [value for value in values if len(value) >= MIN_KEY_LENGTH]
 
 
