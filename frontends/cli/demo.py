@@ -44,6 +44,17 @@ TOUR: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("And what would they fetch?", "delphi_quote_sell", {**_YES, "shares": "100"}),
         ("What does my wallet hold?", "delphi_get_positions", {}),
     ],
+    "Whole questions, one call each": [
+        ("What are the odds on the Fed markets?", "delphi_search_markets", {"query": "fed"}),
+        ("What is my wallet worth?", "delphi_get_portfolio", {}),
+        ("How has the price of Yes moved?", "delphi_get_price_history", {**_YES, "points": 20}),
+        ("What do I get for 50 USDC?", "delphi_quote_budget", {**_YES, "budget": "50"}),
+        (
+            "Is a price the same as a probability?",
+            "delphi_get_prices",
+            {"market_ids": [samples.FED_CUT]},
+        ),
+    ],
 }
 
 

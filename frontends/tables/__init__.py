@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from rich.console import Console, RenderableType
 
-from . import core
+from . import core, insights
 from .cells import Result, facts, joined, number, stack, text
 
 VIEWS: dict[str, Callable[[Result], RenderableType]] = {
@@ -23,6 +23,11 @@ VIEWS: dict[str, Callable[[Result], RenderableType]] = {
     "delphi_compute_edge": core.edge,
     "delphi_quote_buy": core.quote,
     "delphi_quote_sell": core.quote,
+    "delphi_search_markets": insights.search,
+    "delphi_get_prices": insights.prices,
+    "delphi_get_portfolio": insights.portfolio,
+    "delphi_quote_budget": insights.budget,
+    "delphi_get_price_history": insights.history,
 }
 
 

@@ -18,6 +18,7 @@ Result = Mapping[str, Any]
 Cell = Text | str | int | None
 
 NOTHING = "-"
+PRICING = {"dpm": "parimutuel", "lmsr": "LMSR"}
 _STATUS_STYLES = {"open": "green", "awaiting_settlement": "yellow", "settled": "blue"}
 
 
@@ -69,6 +70,12 @@ def status(name: str | None, *, whole: bool = False) -> Text:
     return text(
         words if whole else words and words.split()[0], _STATUS_STYLES.get(name or "", "red")
     )
+
+
+def outcome(index: int, label: object, won: bool = False) -> Text:
+    """With its index, which the tools take. The spaces do not break, so the two stay together."""
+    name = text(index) if label is None else joined([note(f"{index}:"), label], "\u00a0")
+    return joined([name, text("(won)", "bold green") if won else None], "\u00a0")
 
 
 def moment(iso: str | None, zone: str = "") -> str | None:

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from .cells import (
+    PRICING,
     Cell,
     Result,
     facts,
@@ -18,6 +19,7 @@ from .cells import (
     more,
     note,
     number,
+    outcome,
     percent,
     short,
     stack,
@@ -29,7 +31,6 @@ from .cells import (
 # Subgraph rows do not say. Only the built-in deployments have a subgraph, and all use six.
 _TOKEN_DECIMALS = 6
 _SHARE_DECIMALS = 18
-_PRICING = {"dpm": "parimutuel", "lmsr": "LMSR"}
 
 
 def markets(result: Result) -> RenderableType:
@@ -53,7 +54,7 @@ def market(result: Result) -> RenderableType:
         ("Outcomes", _outcomes(row)),
         ("Status", status(row["status"], whole=True)),
         ("Category", row["category"]),
-        ("Pricing", _PRICING.get(row["mechanism_type"])),
+        ("Pricing", PRICING.get(row["mechanism_type"])),
         ("Fee", fee and f"{fee}%"),
         ("Resolves", moment(row["resolves_at"], " UTC")),
         ("Settled", moment(row["settled_at"], " UTC")),
@@ -71,11 +72,8 @@ def market(result: Result) -> RenderableType:
 
 
 def _outcomes(row: Result) -> Text:
-    """Each with its index, which the other tools take, and the winner marked."""
-    labels = []
-    for index, label in enumerate(row["outcomes"]):
-        won = text("(won)", "bold green") if str(index) == row["winning_outcome_idx"] else None
-        labels.append(joined([note(f"{index}:"), label, won], "\u00a0"))
+    winner = row["winning_outcome_idx"]
+    labels = [outcome(i, label, str(i) == winner) for i, label in enumerate(row["outcomes"])]
     return joined([*labels, note("and more") if row.get("outcomes_truncated") else None], "  ")
 
 

@@ -1,0 +1,201 @@
+"""The five insight tools."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from .cells import (
+    PRICING,
+    Cell,
+    Result,
+    facts,
+    joined,
+    lines,
+    moment,
+    note,
+    number,
+    outcome,
+    percent,
+    stack,
+    status,
+    table,
+    text,
+)
+
+_BAR_WIDTH = 20
+_BASES = {"sell_quote": "sell", "redemption": "redeem", "liquidation": "liquidate"}
+_LIMITS = {
+    "market_maximum": "The market sells no more than this, so some of the budget is left.",
+    "search": "The search stopped short: the budget may buy slightly more.",
+}
+
+
+def search(result: Result) -> RenderableType:
+    scope = "" if result["searched_status"] == "any" else f"{_words(result['searched_status'])} "
+    summary = f"{result['matched']} matched, of {result['searched']} {scope}markets searched"
+    if result["complete"]:
+        reach = note(f"{summary}: that was all of them.")
+    else:
+        skip = result["next_skip"]
+        onward = "" if skip is None else f' Go on with "skip": {skip}.'
+        reach = _warning(f"{summary}: there may be more.{onward}")
+    return stack(
+        *map(_match, result["markets"]),
+        reach,
+        _counted(result["unreadable"], "Rows that could not be searched"),
+    )
+
+
+def _match(row: Result) -> RenderableType:
+    odds = Table.grid(padding=(0, 2))
+    for justify in ("left", "right", "left"):
+        odds.add_column(justify=justify, overflow="fold")
+    for index, each in enumerate(row["outcomes"]):
+        chance = each["probability"]
+        won = index == row.get("winning_outcome_idx")
+        odds.add_row(_bar(chance), text(percent(chance)), outcome(index, each["label"], won))
+    why = row.get("no_probabilities")
+    return stack(
+        lines(text(row["question"]), joined([note(row["market_id"]), _standing(row)], "  ")),
+        odds,
+        _warning(f"No probabilities: {_words(why)}.") if why else None,
+        Text(" "),
+    )
+
+
+def prices(result: Result) -> RenderableType:
+    parts: list[RenderableType] = []
+    headers = ("Outcome", "", ">Probability", f">Spot price ({result['token']['symbol']})")
+    for market in result["markets"]:
+        pairs = zip(market["probabilities"], market["spot_prices"], strict=True)
+        rows = [
+            (
+                outcome(index, None, index == market.get("winning_outcome_idx")),
+                _bar(chance),
+                percent(chance),
+                number(price, pad=True),
+            )
+            for index, (chance, price) in enumerate(pairs)
+        ]
+        title = joined([market["market_id"], PRICING[market["pricing"]], _standing(market)], "  ")
+        parts += [title, table(headers, rows, "No outcomes."), Text(" ")]
+    for market in result["unavailable"]:
+        parts.append(_warning(f"{market['market_id']}  no prices: {_words(market['reason'])}"))
+    parimutuel = any(market["pricing"] == "dpm" for market in result["markets"])
+    return stack(
+        *parts,
+        note("In a parimutuel market, a price is not a probability.") if parimutuel else None,
+        note(f"All from block {number(result['block_number'])}.") if result["markets"] else None,
+    )
+
+
+def portfolio(result: Result) -> RenderableType:
+    symbol, totals = result["token"]["symbol"], result["totals"]
+    rows = [_holding(row, _money(row["value"]), _way_out(row)) for row in result["positions"]]
+    rows += [_holding(row, text("unknown", "yellow"), _why_not(row)) for row in result["unvalued"]]
+    total = f"{_money(totals['value'])} {symbol}"
+    return stack(
+        table(("Position", ">Shares", ">Worth now", "How"), rows, "No positions with shares."),
+        text(f"Total: {total}", "bold") if rows else None,
+        _counted(totals["unvalued"], "Not in that total, since they cannot be valued now"),
+        _counted(result.get("unlisted"), "In the total, but too many to list"),
+        _counted(result.get("skipped"), "Malformed rows left out"),
+        _warning("The wallet may hold more than was read.") if result.get("unread") else None,
+    )
+
+
+def _holding(row: Result, worth: Cell, how: Cell) -> list[Cell]:
+    held = outcome(row["outcome_idx"], row["outcome"])
+    return [
+        joined([row["question"] or row["market_id"], held], "  "),
+        number(row["shares"], 4),
+        worth,
+        how,
+    ]
+
+
+def _way_out(row: Result) -> Text:
+    if row["basis"] == "redemption" and row["value"] == "0":
+        return note("lost")
+    return text(_BASES.get(row["basis"], _words(row["basis"])))
+
+
+def _why_not(row: Result) -> Text:
+    payout = row.get("payout_if_wins")
+    return lines(note(_words(row["reason"])), payout and note(f"{_money(payout)} if it wins"))
+
+
+def budget(result: Result) -> RenderableType:
+    def tokens(key: str) -> str:
+        return f"{number(result[key])} {result['token']['symbol']}"
+
+    bought = f"{number(result['shares'], 4)} shares of outcome {result['outcome_idx']}"
+    pool = ", at today's pool" if result["pricing"] == "dpm" else ""
+    limit = _LIMITS.get(result["limited_by"])
+    even, now = percent(result["break_even_probability"]), percent(result["probability"])
+    return stack(
+        facts(
+            ("You get", text(bought, "bold")),
+            ("You pay", f"{tokens('cost')}, of which {number(result['fee'])} is the fee"),
+            ("Average price", f"{tokens('average_price')} (spot {number(result['spot_price'])})"),
+            ("Price impact", percent(result["price_impact"])),
+            ("If it wins", tokens("payout_if_wins") + pool),
+            ("Break-even", f"a probability of {even}; the market says {now}"),
+        ),
+        _warning(limit) if limit else None,
+    )
+
+
+def history(result: Result) -> RenderableType:
+    rows = []
+    for series in result["series"]:
+        traded = [point["traded_price"] for point in series["points"]]
+        ends = (traded[0], traded[-1]) if traded else (None, None)
+        extremes = (min(traded, key=Decimal, default=None), max(traded, key=Decimal, default=None))
+        index = series["outcome_idx"]
+        rows.append(
+            [
+                outcome(index, None, index == result.get("winning_outcome_idx")),
+                text(series["sparkline"], "green"),
+                *(number(price, 3, pad=True) for price in (*ends, *extremes)),
+            ]
+        )
+    headers = ("Outcome", "Traded price", ">First", ">Last", ">Low", ">High")
+    span = f"{moment(result['first_trade_at'])} to {moment(result['last_trade_at'], ' UTC')}"
+    volume = f"{_money(result['volume'])} {result['token']['symbol']}"
+    return stack(
+        table(headers, rows, "No trades."),
+        note(f"{result['trades']} trades for {volume}, {span}.") if result["trades"] else None,
+        None if result["complete"] else _warning("This is not the whole history."),
+        _counted(result.get("skipped"), "Malformed rows left out"),
+    )
+
+
+def _standing(row: Result) -> Text:
+    frozen = None if row["status"] in ("open", None) else note("(frozen at the close)")
+    return joined([status(row["status"], whole=True), frozen], " ")
+
+
+def _bar(probability: str | None) -> Text:
+    filled = 0 if probability is None else round(Decimal(probability) * _BAR_WIDTH)
+    return Text.assemble(("\u2588" * filled, "green"), ("\u00b7" * (_BAR_WIDTH - filled), "dim"))
+
+
+def _money(amount: str) -> str:
+    return number(amount, 2, pad=True)
+
+
+def _words(code: str) -> str:
+    return code.replace("_", " ")
+
+
+def _warning(sentence: str) -> Text:
+    return text(sentence, "yellow")
+
+
+def _counted(count: int | None, what: str) -> Text | None:
+    return _warning(f"{what}: {count}.") if count else None
