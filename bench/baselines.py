@@ -1,0 +1,82 @@
+"""What a call is compared with. Each sends the very requests that our own call was seen to send."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from ..frontends.delphi import Delphi
+from .figures import Unmeasurable
+from .rig import Call, Rig, answered
+
+HERE = Path(__file__).parent
+PEER = HERE / "node_modules" / "@anthropic-ai" / "sandbox-runtime"
+
+
+class Baselines:
+    def __init__(self, rig: Rig, delphi: Delphi, call: Call) -> None:
+        self._rig = rig
+        self._requests = rig.upstream.requests_of(lambda: answered(delphi, call))
+        authority = Path(rig.environ["SSL_CERT_FILE"]).read_text()
+        self._client = httpx.Client(
+            proxy=rig.environ["HTTPS_PROXY"],
+            verify=ssl.create_default_context(cadata=authority),
+            trust_env=False,
+        )
+        job = rig.home / f"{call[0]}.json"
+        job.write_text(json.dumps({"authority": authority, "requests": self._requests}))
+        self._script = ["node", str(HERE / "cold.mjs"), str(job)]
+
+        hosts = sorted({request["host"] for request in self._requests})
+        # The peer's own proxy checks the host, then hands the tunnel to the stand-in's.
+        parent = dict.fromkeys(("http", "https"), rig.environ["HTTPS_PROXY"])
+        network = {"allowedDomains": hosts, "deniedDomains": [], "parentProxy": parent}
+        files: dict[str, list[str]] = {"denyRead": [], "allowWrite": [], "denyWrite": []}
+        self._peer_settings = rig.home / f"{call[0]}-peer.json"
+        self._peer_settings.write_text(json.dumps({"network": network, "filesystem": files}))
+
+    def floor(self) -> None:
+        """Straight from a keep-alive httpx client, with no checks at all."""
+        for each in self._requests:
+            url = f"https://{each['host']}{each['path']}"
+            sent = self._client.request(
+                each["method"], url, headers=each["headers"], content=each["body"] or None
+            )
+            sent.raise_for_status()
+
+    def old_design(self) -> None:
+        """From a new, unconfined Node that imports viem."""
+        self._run(self._script)
+
+    def peer(self) -> None:
+        """That same script, under the command line of Anthropic's sandbox-runtime."""
+        if not PEER.is_dir():
+            raise Unmeasurable("sandbox-runtime is not installed: run `npm ci` in bench/")
+        needs = ("bwrap", "socat", "rg") if sys.platform == "linux" else ()
+        if lacking := [program for program in needs if not shutil.which(program)]:
+            raise Unmeasurable(f"sandbox-runtime needs {' and '.join(lacking)} on PATH")
+        command = ["node", str(PEER / "dist" / "cli.js"), "--settings", str(self._peer_settings)]
+        self._run([*command, *self._script])
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _run(self, command: list[str]) -> None:
+        environ = {name: self._rig.environ[name] for name in ("PATH", "HOME", "HTTPS_PROXY")}
+        done = subprocess.run(  # nosec B603
+            command, env=environ, cwd=self._rig.home, capture_output=True, text=True, timeout=120
+        )
+        if done.returncode or len(done.stdout.splitlines()) != len(self._requests):
+            lines = done.stderr.strip().splitlines() or ["no message"]
+            cause = next((line for line in lines if "Error" in line), lines[-1])
+            raise Unmeasurable(f"{Path(command[1]).name} ended with {done.returncode}: {cause}")
+
+
+def peer_version() -> str:
+    return str(json.loads((PEER / "package.json").read_text())["version"])

@@ -1,0 +1,77 @@
+"""Loading the plugin into the real Hermes, and its first call there.
+
+Hermes runs only in a network namespace with nothing but loopback. This module starts itself again
+in one, with a stand-in of its own, and there starts `hermes_probe` once for each sample.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+from .baselines import HERE, Baselines
+from .figures import Row, Timings, Unmeasurable
+from .latency import faster
+from .rig import QUOTE, Rig
+
+_PYTHON = (sys.executable, "-P", "-m")
+
+
+def inside(rig: Rig) -> Iterator[Row]:
+    if importlib.util.find_spec("hermes_cli") is None:
+        raise Unmeasurable("Hermes Agent is not installed")
+    if not shutil.which("bwrap"):
+        raise Unmeasurable("bwrap is needed, to keep Hermes off the network")
+    namespace = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    runs = _last_line([*namespace, *_PYTHON, __name__, str(rig.count(20, 2))], rig.environ)
+    names = ("load", "commands", "first", "old")
+    load, commands, first, old = (Timings(run[name] for run in runs) for name in names)
+    started = sum(run["processes"] for run in runs)
+    yield Row(
+        "Loading the plugin into Hermes",
+        f"{load}, {started or 'no'} process",
+        "under 30 ms, no process",
+        load.median < 30 and not started,
+    )
+    yield Row("Not counted there: Hermes importing its own slash commands", str(commands))
+    yield Row("First quote inside Hermes, with imports and the self-check", str(first))
+    yield faster("First quote inside Hermes, against the 0.2 design", first, old, 1)
+
+
+def _sample(count: int) -> list[dict[str, float]]:
+    with Rig() as rig:
+        with rig.delphi() as delphi:
+            others = Baselines(rig, delphi, QUOTE)
+        config = {
+            "plugins": {"enabled": ["hermes-gensyn-delphi"]},
+            "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+        }
+        (rig.home / "config.yaml").write_text(json.dumps(config))  # JSON is YAML
+        # The probe is run by path: `-m` would import our package before Hermes does.
+        probe = [sys.executable, "-P", str(HERE / "hermes_probe.py")]
+        runs = []
+        with closing(others):
+            for _ in range(count + 1):
+                run, old = _last_line([*probe, json.dumps(QUOTE)], rig.environ), Timings()
+                old.time(others.old_design)
+                runs.append({**run, "old": old.seconds[0]})
+    return runs[1:]  # the first one filled the caches of bytecode and of the disk
+
+
+def _last_line(command: list[str], environ: Mapping[str, str]) -> Any:
+    done = subprocess.run(  # nosec B603
+        command, env=environ, cwd=environ["HOME"], capture_output=True, text=True, timeout=1800
+    )
+    if done.returncode:
+        raise Unmeasurable((done.stderr.strip().splitlines() or ["Hermes failed"])[-1])
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+if __name__ == "__main__":
+    print(json.dumps(_sample(int(sys.argv[1]))))

@@ -1,0 +1,151 @@
+"""How long one call takes: warm, with no spare, refused, and as its page grows."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from urllib.parse import urlsplit
+
+from ..demo import samples
+from ..policy.networks import NETWORKS
+from .baselines import Baselines, peer_version
+from .figures import Row, Timings, Unmeasurable, figure
+from .rig import MARKET, QUOTE, WARM_GAP, Call, Rig, answered
+from .upstream import BIG_WALLET
+
+
+def warm(rig: Rig) -> Iterator[Row]:
+    for name, call in (("Quote", QUOTE), ("Market", MARKET)):
+        with rig.delphi() as delphi, closing(Baselines(rig, delphi, call)) as others:
+            ours, floor, old, peer = Timings(), Timings(), Timings(), Timings()
+            others.floor()
+            others.old_design()
+            # In turns, so that a busy moment on the machine falls on each of them alike.
+            for turn in range(rig.count(200, 15)):
+                _after_a_pause(ours, partial(answered, delphi, call))
+                _after_a_pause(floor, others.floor)
+                if turn % 5 == 0:
+                    _after_a_pause(old, others.old_design)
+            yield Row(f"{name}, warm", str(ours))
+            yield Row(f"{name}, the floor", str(floor))
+            added, tail = ours.median - floor.median, ours.p99 - floor.median
+            yield Row(
+                f"{name}, added to the floor's median",
+                f"{figure(added)} / {figure(tail)} ms",
+                "at most 5 / 25 ms",
+                added <= 5 and tail <= 25,
+            )
+            yield Row(f"{name}, the 0.2 design", str(old))
+            yield faster(f"{name}, warm, against the 0.2 design", ours, old, 30)
+            try:
+                others.peer()
+                for _ in range(rig.count(20, 2)):
+                    _after_a_pause(peer, others.peer)
+            except Unmeasurable as why:
+                yield Row(f"{name}, the peer sandbox", f"not measured: {why}")
+            else:
+                ratio = f"{figure(peer.median / ours.median)} times ours"
+                yield Row(f"{name}, under sandbox-runtime {peer_version()}", f"{peer}: {ratio}")
+
+
+def no_spare(rig: Rig) -> Iterator[Row]:
+    """As after the idle time: the self-check has passed, and no worker is left."""
+    with rig.delphi() as delphi, closing(Baselines(rig, delphi, QUOTE)) as others:
+        ours, old = Timings(), Timings()
+        for _ in range(rig.count(40, 4)):
+            rig.rest()
+            _after_a_pause(old, others.old_design)
+            _after_a_pause(ours, partial(answered, delphi, QUOTE))
+    yield Row("Quote with no spare ready", str(ours))
+    yield faster("Quote with no spare, against the 0.2 design", ours, old, 4)
+
+
+def round_trips(rig: Rig) -> Iterator[Row]:
+    chain = urlsplit(NETWORKS["testnet"].rpc_url).hostname
+    belief = {"market_id": samples.FED_CUT, "outcome_idx": 0, "your_probability": "0.8"}
+    calls: dict[str, Call] = {
+        "a quote": QUOTE,
+        "a live edge": ("delphi_compute_edge", belief),
+        "two markets' prices": (
+            "delphi_get_prices",
+            {"market_ids": [samples.FED_CUT, samples.LEGACY]},
+        ),
+    }
+    for name, call in calls.items():
+        with rig.delphi() as delphi:  # a new one, so that nothing can have been remembered
+            sent = rig.upstream.requests_of(partial(answered, delphi, call))
+        trips = sum(request["host"] == chain for request in sent)
+        yield Row(f"Round trips to the chain for {name}", str(trips), "1", trips == 1)
+
+
+def refused(rig: Rig) -> Iterator[Row]:
+    cases: dict[str, tuple[Call, str, str]] = {
+        "argument": ((QUOTE[0], {**QUOTE[1], "shares": "many"}), "local", "invalid_argument"),
+        "scope": (QUOTE, "bench:blocked", "forbidden"),
+        "quota": (QUOTE, "bench:thrifty", "rate_limited"),
+    }
+    with rig.delphi() as delphi:
+        answered(delphi, QUOTE, "bench:thrifty")  # all that this caller may spend
+        rig.rest()
+        for name, (call, caller, error_type) in cases.items():
+            attempt = partial(delphi.call, *call, caller=caller)
+            if attempt().get("error_type") != error_type:
+                raise Unmeasurable(f"a call with a bad {name} was not refused as {error_type}")
+            timings, before = Timings(), _children_seconds()
+            for _ in range(rig.count(5000, 500)):
+                timings.time(attempt)
+            # A process is either still here, or has been charged to us.
+            started = bool(rig.processes()) or _children_seconds() != before
+            yield Row(
+                f"Call refused for its {name}",
+                f"{timings}, {'a process' if started else 'no process'}",
+                "under 0.2 ms, no process",
+                timings.median < 0.2 and not started,
+            )
+
+
+def pages(rig: Rig) -> Iterator[Row]:
+    # Ten times two markets still fit in one result; ten times three would be cut short.
+    kinds = (
+        ("markets", "delphi_list_markets", {"category": "ferries"}, 2),
+        ("positions", "delphi_get_positions", {"wallet": BIG_WALLET}, 5),
+    )
+    with rig.delphi() as delphi:
+        for name, tool, arguments, rows in kinds:
+            calls = {size: (tool, {**arguments, "limit": size}) for size in (rows, 10 * rows)}
+            timings = {size: Timings() for size in calls}
+            if any(answered(delphi, call)["count"] != size for size, call in calls.items()):
+                raise Unmeasurable(f"a page of {name} was not full")
+            for _ in range(rig.count(40, 5)):
+                for size, call in calls.items():
+                    _after_a_pause(timings[size], partial(answered, delphi, call))
+            ratio = timings[10 * rows].median / timings[rows].median
+            yield Row(
+                f"A page of {10 * rows} {name} against {rows}",
+                f"{figure(ratio)} times: {timings[10 * rows]} against {timings[rows]}",
+                "at most 11 times",
+                ratio <= 11,
+            )
+
+
+def faster(measure: str, ours: Timings, old: Timings, target: int) -> Row:
+    ratio = old.median / ours.median
+    return Row(
+        measure,
+        f"{figure(ratio)} times as fast ({figure(ours.median)} against {figure(old.median)} ms)",
+        f"at least {target} times" if target > 1 else "no slower",
+        ratio >= target,
+    )
+
+
+def _after_a_pause(timings: Timings, work: Callable[[], object]) -> None:
+    time.sleep(WARM_GAP)
+    timings.time(work)
+
+
+def _children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

@@ -1,0 +1,121 @@
+"""What every section stands on: the stand-in, a temporary home, and a view of our own workers."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from ..demo import samples
+from ..frontends.delphi import Delphi
+from ..sandbox import pool
+from .figures import Unmeasurable
+from .upstream import Upstream
+
+Call = tuple[str, dict[str, Any]]
+
+QUOTE: Call = ("delphi_quote_buy", {"market_id": samples.FED_CUT, "outcome_idx": 0, "shares": "25"})
+MARKET: Call = ("delphi_get_market", {"market_id": samples.FED_CUT})
+WARM_GAP = 0.2
+
+# Every limit is still counted and checked. It is only out of reach.
+LIFTED = """
+[limits]
+per_minute = 100_000_000
+per_day = 100_000_000
+
+[roles.guest]
+per_minute = 1_000_000
+per_day = 1_000_000
+pool_per_minute = 10_000_000
+pool_per_day = 10_000_000
+
+[roles.thrifty]
+scopes = ["chain"]
+per_minute = 1
+per_day = 1
+
+[callers]
+"bench:thrifty" = "thrifty"
+"bench:blocked" = "blocked"
+"""
+
+
+class Rig:
+    def __init__(self, quick: bool = False, seed: int = 0) -> None:
+        self.quick, self.seed = quick, seed
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self.home = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="delphi-bench-"))
+            )
+            self.upstream = stack.enter_context(contextlib.closing(Upstream()))
+            self._stack = stack.pop_all()
+        policy = self.home / "policy.toml"
+        policy.write_text(LIFTED)
+        policy.chmod(0o600)
+        self.environ = {
+            **self.upstream.environ,
+            "PATH": os.environ.get("PATH", os.defpath),
+            "HOME": str(self.home),
+            "HERMES_HOME": str(self.home),
+            "DELPHI_POLICY": str(policy),
+        }
+        self._bystanders = set(psutil.Process().children(recursive=True))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def count(self, full: int, quick: int) -> int:
+        return quick if self.quick else full
+
+    @contextlib.contextmanager
+    def delphi(self) -> Iterator[Delphi]:
+        with Delphi.from_env(self.environ) as delphi:
+            yield delphi
+
+    def processes(self) -> list[psutil.Process]:
+        """Every process below this one that began after the rig was set up, zombies included."""
+        return [p for p in psutil.Process().children(recursive=True) if p not in self._bystanders]
+
+    def workers(self) -> list[psutil.Process]:
+        """Those of them that are Node, without the sandbox's supervisors."""
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if Path(process.exe()).name.startswith("node"):
+                    found.append(process)
+        return found
+
+    def rest(self) -> None:
+        """Have the idle time pass at once, and wait for the spares to leave."""
+        usual, pool.IDLE_SECONDS = pool.IDLE_SECONDS, 0.0
+        try:
+            wait_for(lambda: not self.processes(), 20)
+        finally:
+            pool.IDLE_SECONDS = usual
+
+
+def answered(delphi: Delphi, call: Call, caller: str = "local") -> dict[str, Any]:
+    """A call that has to succeed: a failure would be quick, and would flatter the figures."""
+    result = delphi.call(*call, caller=caller)
+    if not result["ok"]:
+        raise Unmeasurable(f"{call[0]} failed: {result['message']}")
+    return result
+
+
+def wait_for(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
