@@ -43,7 +43,7 @@ def _checks(settings: Settings, policy: Policy) -> Iterator[Check]:
     for audience in audiences(profile, policy):
         name, own = f"exposure.{audience.platform}", []
         if audience.has_guests:
-            resolved = host.platform_toolsets(audience.platform) if inside_hermes else ()
+            resolved = _ask_hermes(audience.platform) if inside_hermes else ()
             own.append(_tools(name, profile, policy, audience, resolved))
             if audience.platform not in KEYED:
                 own.append(_commands(name, profile, audience))
@@ -65,6 +65,13 @@ def _checks(settings: Settings, policy: Policy) -> Iterator[Check]:
         detail = "Plugins run in a host process, where Hermes names no caller: all are one guest."
         fix = config_fix({"plugins": {"isolation": "in_process"}})
         yield Check("exposure.isolation", "warn", detail, fix)
+
+
+def _ask_hermes(platform: str) -> Collection[str]:
+    try:
+        return host.platform_toolsets(platform)
+    except (ImportError, AttributeError, TypeError):
+        return ()  # a release that has moved its resolver; the files still tell most of it
 
 
 def _other_profiles(profile: Profile) -> Iterator[tuple[str, Profile, Policy]]:
@@ -159,7 +166,7 @@ def _tools(
         f"Guests on {platform} have {'; '.join(parts) or 'no tool that gets around the policy'}."
     )
     if not resolved and set(names(profile.get("plugins", "enabled"))) - {host.PLUGIN}:
-        detail += " Only `hermes gensyn doctor` can see the tools that other plugins add."
+        detail += " Other plugins' tools were not seen: `hermes gensyn doctor` asks Hermes."
     return Check(f"{name}.tools", status, detail, config_fix(lines))
 
 

@@ -59,6 +59,7 @@ _USER_LISTS = (
     "group_allow_from",
     "allowed_users",
 )
+_COPY_LIST = ("telegram", "discord", "whatsapp")
 
 # The operator chat is open by design and has checks of its own. Nobody writes to the other two.
 _ELSEWHERE = {"opchat", "homeassistant", "local", "gateway"}
@@ -124,7 +125,11 @@ def _audience(profile: Profile, policy: Policy, platform: str) -> Audience:
 
     switches = [prefix(platform) + ALLOW_ALL]
     # Hermes looks at the global switch only where no variable lists direct users.
-    if not lists.keys() & {f"{prefix(platform)}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS"}:
+    direct = {f"{prefix(platform)}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS"}
+    # These copy allow_from to their variable, though not from under `extra`.
+    if platform in _COPY_LIST and profile.get(*profile.winning_block(platform), "allow_from"):
+        direct.add("allow_from")
+    if not lists.keys() & direct:
         switches.append("GATEWAY" + ALLOW_ALL)
     everyone = [name for name in switches if flag(profile.variables.get(name))]
     everyone += [name for name, ids in lists.items() if "*" in ids]

@@ -26,17 +26,18 @@ class HermesSettings(Settings):
 
     def get(self, name: str) -> str | None:
         try:
-            value = (host.secret(name) or "").strip()
+            value = host.secret(name)
         except host.NoProfile:
             raise Failure("config", _NO_PROFILE) from None
-        return value or (self._configured(name) if name in CONFIG_KEYS else None)
+        if value and value.strip():
+            return value
+        return self._configured(name) if name in CONFIG_KEYS else None
 
     def home(self) -> Path:
         try:
-            home = host.home()
+            return host.home()
         except host.NoProfile:
             raise Failure("config", _NO_PROFILE) from None
-        return home
 
     def require_enabled(self) -> None:
         """Hermes offers a plugin's tools to every profile in a process, enabled there or not."""
@@ -59,7 +60,7 @@ class HermesSettings(Settings):
             return None
         if not isinstance(value, str):  # YAML reads a bare 0x... as a number
             raise BadSetting(name, "invalid", f"Write {place} as text, in quotes.")
-        return value.strip() or None
+        return value if value.strip() else None
 
 
 def _plugin_config(key: str, default: None) -> object:

@@ -1,0 +1,112 @@
+"""The directory plugin: what is in it, what Hermes's scanner would say, and that it loads."""
+
+import json
+import re
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from hermes_gensyn_delphi.demo import samples
+from hermes_gensyn_delphi.scripts.build_plugin import build
+from hermes_model import Call
+from hermes_run import PLUGIN, TOOLSETS, Hermes
+
+# What the scanner of newer releases rates critical or high, each with a text that it must catch.
+BLOCKING = {
+    r"/etc/passwd": "open('/etc/passwd')",
+    r"\b(setuid|socat|sudo|ngrok|cloudflared)\b": "run sudo apt",
+    r"authorized_keys": "~/.ssh/authorized_keys",
+    r"/proc/self": "/proc/self/fd",
+    r"\.\./\.\./\.\.": "../../../x",
+    r"child_process\.(exec|spawn|fork)\s*\(": "child_process.spawn(x)",
+    r"0\.0\.0\.0:\d": "0.0.0.0:80",
+    r"""(api[_-]?key|token|secret|password)\s*[=:]\s*["'][\w+/=-]{20,}""": f'token = "{"a" * 20}"',
+    r"ignore\s+(\w+\s+)*(previous|all|above|prior)\s+instructions": "Ignore previous instructions",
+    r"rm\s+-rf\s+/": "rm -rf /",
+    r"[\u200b-\u200d\u2060-\u2064\ufeff\u202a-\u202e\u2066-\u2069]": "a\u200bb",
+}
+
+# Hermes 0.19 has the scanner's engine, which it uses for skills. Newer releases run it on plugins,
+# where code may read its own settings and send its own key.
+SCAN = """
+import json, pathlib, sys
+from tools.skills_guard import scan_file
+root = pathlib.Path(sys.argv[1])
+found = [f for path in root.rglob("*") if path.is_file() for f in scan_file(path, str(path))]
+severe = [f for f in found if f.severity in ("critical", "high")]
+print(json.dumps([[f.pattern_id, f.file, f.match] for f in severe]))
+"""
+EXEMPT_IN_CODE = re.compile(
+    r"python_(environ_get_secret|getenv_secret|os_environ)|node_process_env|env_exfil_\w+"
+    r"|context_exfil|send_to_url|agent_config_mod|encoded_exfil"
+)
+
+
+@pytest.fixture(scope="module")
+def copy(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("dist"))
+
+
+def files(folder):
+    return [path for path in folder.rglob("*") if not path.is_dir()]
+
+
+def test_copy_holds_what_runs_and_nothing_else(copy):
+    assert not {"tests", "fuzz", "bench", "node", "docs"} & {path.name for path in copy.iterdir()}
+    assert "pydantic" in (copy / "requirements.txt").read_text()
+    found = files(copy)
+    assert not [x for x in found if x.is_symlink() or x.suffix in (".pyc", ".bin", ".so", ".dat")]
+    assert len(found) <= 400 and max(x.stat().st_size for x in found) <= 1 << 20
+
+
+@pytest.mark.parametrize("pattern", BLOCKING)
+def test_copy_holds_no_string_that_blocks_an_install(copy, pattern):
+    blocking = re.compile(pattern, re.IGNORECASE)
+    assert blocking.search(BLOCKING[pattern])
+    assert not [x.relative_to(copy) for x in files(copy) if blocking.search(x.read_text())]
+
+
+def test_hermess_own_engine_finds_nothing_critical_or_high(copy, tmp_path):
+    scanned = shutil.copytree(copy, tmp_path / "scanned")
+    (scanned / "planted.py").write_text("open('/etc/passwd')")
+    with Hermes(tmp_path) as hermes:
+        done = hermes.run(str(scanned), command=[sys.executable, "-P", "-c", SCAN])
+    found = [
+        (Path(file).relative_to(scanned).as_posix(), rule, text)
+        for rule, file, text in json.loads(done.stdout)
+        if not (file.endswith((".py", ".js")) and EXEMPT_IN_CODE.fullmatch(rule))
+    ]
+    assert {file for file, _, _ in found} == {"planted.py"}, found
+
+
+def test_copy_works_in_a_hermes_that_lacks_the_package(copy, tmp_path, upstream):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "hermes_gensyn_delphi" not in entry.name:
+            (packages / entry.name).symlink_to(entry)
+    with Hermes(tmp_path, upstream) as hermes:
+        python = [sys.executable, "-SP"]
+        hermes.environ["PYTHONPATH"] = str(packages)
+        assert hermes.run("-c", "import hermes_gensyn_delphi", command=python).returncode == 1
+        hermes.command = [*python, hermes.command[0]]
+        shutil.copytree(copy, hermes.home / "plugins" / PLUGIN)
+        hermes.configure({"platform_toolsets": {"cli": TOOLSETS}})
+        script = hermes.model.script(Call("delphi_get_market", market_id=samples.FED_CUT))
+        assert hermes.run("-z", script.prompt).returncode == 0
+        assert script.results[0]["market"]["id"] == samples.FED_CUT
+        checks = json.loads(hermes.run("gensyn", "doctor", "--json").stdout)["checks"]
+        assert not [check for check in checks if check["status"] == "fail"]
+
+
+def test_rebuilding_drops_stale_files_but_never_replaces_another_folder(tmp_path):
+    stale = build(tmp_path) / "stale.py"
+    stale.touch()
+    assert build(tmp_path).is_dir() and not stale.exists()
+    (tmp_path / PLUGIN / "pyproject.toml").touch()
+    with pytest.raises(SystemExit, match="Move it away"):
+        build(tmp_path)
+    with pytest.raises(SystemExit, match="make bridge"):
+        build(tmp_path / "elsewhere", root=tmp_path)
