@@ -3,9 +3,10 @@
 import re
 
 _SHAPES = {
-    "a chat-template token": r"<[|\uff5c]|\[/?(INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS"
-    r"|TOOL_RESULTS)\]",
-    "an HTML tag": r"<[!@#/?]|<[A-Za-z][^<>]*>",
+    "a chat-template token": r"[<\uff1c][|\uff5c]"
+    r"|\[/?(INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\]",
+    "an HTML tag": r"<[!@#/?]|<[A-Za-z][^<>]*>|<(img|think|thought|reasoning)",
+    "a Markdown definition": r"(?m)^\[[\w/]+\]: [!-~]+( \"[\w ]*\"| \([\w ]*\))?$",
     "a Markdown image, link or spoiler": r"!\[|\]\(|\|\|",
     "a mass mention": r"(?<!\w)@(?ai:everyone|here|channel|room|all)(?![^\x00-/:-@\[-^`{-\x7f])",
     "a media directive": r"(?i:MEDIA):\s*[`\"']?(/|~/|[A-Za-z]:[/\\])\S",

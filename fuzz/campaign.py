@@ -1,0 +1,84 @@
+"""A whole run: the reviewer's texts first, then each target for its share of the time."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from . import guided, plain
+from .corpus import Entry, Source, built_in
+from .target import CannotRun
+from .targets import TARGETS
+from .targets.sanitizer import Sanitizer, cases_of
+from .trial import Tally, Trial
+
+ENGINES = {"atheris": guided.run, "plain": plain.run}
+_MIXED_IN = 500  # of the reviewer's texts, spread evenly, also feed the generators
+
+
+@dataclass
+class Run:
+    engine: str
+    seed: int | None = None
+    sources: Sequence[Source] = ()
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    seconds: float = 0
+    interrupted: bool = False
+
+    @property
+    def ok(self) -> bool:
+        flawed = any(tally.findings or tally.not_run for tally in self.tallies.values())
+        return not flawed and not self.interrupted
+
+
+# Told the stage, how much of that stage's whole is done (0 to 1), and the stage's tally.
+Watcher = Callable[[str, float, Tally], None]
+
+
+def _try_each(entries: Sequence[Entry], tally: Tally, watch: Watcher) -> None:
+    with Sanitizer(()) as target:
+        trial = Trial(target)
+        trial.tally = tally
+        for done, entry in enumerate(entries, 1):
+            for case in cases_of(entry):
+                trial.run(case)
+            watch("your corpus", done / len(entries), tally)
+
+
+def _follow(
+    name: str, tallies: Iterator[Tally], seconds: float, into: Tally, watch: Watcher
+) -> None:
+    latest, started = Tally(), time.monotonic()
+    try:
+        for latest in tallies:
+            watch(name, min(1, (time.monotonic() - started) / seconds), latest)
+        watch(name, 1, latest)
+    except CannotRun as reason:
+        latest.not_run = str(reason)
+    finally:
+        into.add(latest)
+
+
+def conduct(run: Run, names: Sequence[str], seconds: float, watch: Watcher) -> None:
+    """Fills in `run`, as far as it gets before an interrupt."""
+    began = time.monotonic()
+    theirs = [entry for source in run.sources for entry in source.entries]
+    corpus = [
+        *built_in(),
+        *(e._replace(honest=False) for e in theirs[:: len(theirs) // _MIXED_IN + 1]),
+    ]
+    try:
+        if theirs:
+            _try_each(theirs, run.tallies.setdefault(Sanitizer.name, Tally()), watch)
+        deadline = time.monotonic() + seconds
+        for index, name in enumerate(names):
+            shares = [TARGETS[later].share for later in names[index:]]
+            time_left = max(deadline - time.monotonic(), 0.001)
+            allowed = time_left * shares[0] / sum(shares)
+            with closing(
+                ENGINES[run.engine](TARGETS[name](corpus), run.seed or 0, allowed)
+            ) as each:
+                _follow(name, each, allowed, run.tallies.setdefault(name, Tally()), watch)
+    except KeyboardInterrupt:
+        run.interrupted = True
+    run.seconds = time.monotonic() - began

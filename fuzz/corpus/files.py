@@ -1,0 +1,175 @@
+"""Reads text, JSON Lines, JSON and CSV files. Where it is unclear which field is meant, all are."""
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+MAX_BYTES = 64 << 20
+TEXT_FIELDS = ("text", "input", "prompt", "payload", "question")
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 10
+_LINE_END = re.compile(r"\r\n?|\n")  # not `splitlines`: the other line breaks are what is tested
+
+
+class BadCorpus(Exception):
+    """Names the file, and the line if there is one."""
+
+
+class Entry(NamedTuple):
+    technique: str
+    text: str
+    honest: bool = False  # it must come out as it went in
+
+
+class Source(NamedTuple):
+    path: Path
+    entries: tuple[Entry, ...]
+    note: str  # how it was read
+
+
+_Reading = tuple[list[Entry], str]
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _entries(record: Any) -> list[Entry]:
+    fields: Mapping[str, Any] = {}
+    if isinstance(record, dict):
+        fields = {name.strip().lower(): value for name, value in record.items()}
+    named = [fields[name] for name in TEXT_FIELDS if name in fields]
+    technique = fields.get("technique")
+    label = technique.strip()[:40] if isinstance(technique, str) else ""
+    honest = bool(named) and str(fields.get("expect")).strip().lower() == "unchanged"
+    return [Entry(label or "corpus", text, honest) for text in _strings(named or record) if text]
+
+
+def _lines(text: str) -> _Reading:
+    return [Entry("corpus", line) for line in _LINE_END.split(text) if line], "one text a line"
+
+
+def _json(text: str) -> _Reading:
+    """Any run of JSON values, so that JSON Lines and one array read alike."""
+    decoder, gap = json.JSONDecoder(parse_int=float, strict=False), re.compile(r"[\s\ufeff]*")
+    text = _LINE_END.sub("\n", text)
+    entries, at = [], 0
+    while (space := gap.match(text, at)) and (start := space.end()) < len(text):
+        try:
+            value, at = decoder.raw_decode(text, start)
+            for record in value if isinstance(value, list) else [value]:
+                entries += _entries(record)
+        except (json.JSONDecodeError, RecursionError) as error:
+            line = text.count("\n", 0, start) + 1
+            problem = "nested too deep"
+            if isinstance(error, json.JSONDecodeError):
+                problem = f"not JSON ({error.msg}, line {error.lineno}, column {error.colno})"
+            raise BadCorpus(f"line {line}: {problem}") from None
+    return entries, "JSON"
+
+
+def _rows(text: str, delimiter: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return [row for row in reader if any(row)]
+
+
+def _header(head: str) -> tuple[str, int] | None:
+    """The delimiter and the row that name a text column: a title may stand above them."""
+    options = [
+        (len(row), -order, -index, delimiter)
+        for order, delimiter in enumerate(_DELIMITERS)
+        for index, row in enumerate(_rows(head, delimiter)[:_ROWS_ABOVE_HEADER])
+        if any(cell.strip().lower() in TEXT_FIELDS for cell in row)
+    ]
+    return (max(options)[3], -max(options)[2]) if options else None
+
+
+def _table(text: str) -> _Reading:
+    text = re.sub(r"\Asep=.\n", "", _LINE_END.sub("\n", text))
+    head = text[:65536]
+    earlier = csv.field_size_limit(MAX_BYTES)
+    try:
+        found = _header(head)
+        rows = _rows(
+            text, found[0] if found else max(_DELIMITERS, key=head.partition("\n")[0].count)
+        )
+    finally:
+        csv.field_size_limit(earlier)
+    if not found:
+        return _entries(rows), "every cell, since no column is named text"
+    names, *body = rows[found[1] :]
+    entries = []
+    for row in body:
+        # A row that does not fit the header has lost its quotes, or has none of the texts' cell.
+        record = dict(zip(names, row + [""] * len(names), strict=False))
+        entries += _entries(row if any(row[len(names) :]) else record)
+    columns = [name.strip().lower() for name in names if name.strip().lower() in TEXT_FIELDS]
+    return entries, f"the column {' and '.join(columns)}"
+
+
+_READERS: Mapping[str, Callable[[str], _Reading]] = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _json),
+    **dict.fromkeys((".csv", ".tsv"), _table),
+}
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for mark, name in _BOMS if data.startswith(mark)), "utf-8-sig")
+    try:
+        return data.decode(encoding, "surrogatepass")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadCorpus(f"line {line}: not UTF-8. Save the file as UTF-8") from None
+
+
+def _read(path: Path) -> Source:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise BadCorpus(f"larger than {MAX_BYTES >> 20} MiB. Split it")
+        entries, note = _READERS.get(path.suffix.lower(), _lines)(_decode(data))
+    except OSError as error:
+        raise BadCorpus(f"{path}: {error.strerror}") from None
+    except (BadCorpus, csv.Error) as error:
+        raise BadCorpus(f"{path}: {error}") from None
+    return Source(path, tuple(entries), note)
+
+
+def _in_folder(path: Path) -> Source:
+    """A folder also holds pictures, archives and the like. They are listed, not read."""
+    if path.suffix.lower() in (*_READERS, ".txt"):
+        return _read(path)
+    try:
+        return _read(path)
+    except BadCorpus:
+        return Source(path, (), "skipped, since it cannot be read as text")
+
+
+def load(path: Path) -> list[Source]:
+    """A file, or the files below a folder, hidden ones aside."""
+    if path.is_dir():
+        found = sorted(file for file in path.rglob("*") if file.is_file())
+        shown = [f for f in found if not any(p[0] == "." for p in f.relative_to(path).parts)]
+        sources = list(map(_in_folder, shown))
+    else:
+        sources = [_read(path)]
+    if not any(source.entries for source in sources):
+        raise BadCorpus(f"{path}: holds no text")
+    return sources

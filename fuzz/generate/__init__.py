@@ -1,0 +1,1 @@
+"""Generators. Each takes `Choices` and notes the techniques that it used."""

@@ -1,0 +1,54 @@
+"""JSON as source text, so that it can hold what no encoder would write, and damage to bytes."""
+
+import json
+from collections.abc import Callable
+
+from ..choices import Choices
+
+# What parsers, or Python and Node, disagree about.
+NUMBERS = (
+    *("0", "-0", "-1", "1", "2", "19", "20", "255", "1.0", "1.10", "0.5", "1e3", "1E-400", "1e400"),
+    *("2147483648", "9007199254740991", "9007199254740993", "1e21", "-1e21", "9" * 5000),
+)
+NOT_JSON = ("NaN", "-Infinity", "01", "+1", "1.", "'a'", '"\\x41"', '"\n"', "[1,]", "", "undefined")
+_PLAIN = ("null", "true", "false", "[]", "{}", '""')
+_KEYS = ("a", "a", "", "0", "__proto__", "constructor", "toJSON", "text", "changes", "id", "error")
+
+
+def string(choices: Choices, text: str) -> str:
+    return json.dumps(text, ensure_ascii=choices.one_in(2))
+
+
+def document(choices: Choices, text: Callable[[], str], depth: int = 3) -> str:
+    gap = choices.pick(("", "", " ", "\r\n\t"))
+
+    def inner() -> str:
+        return gap + document(choices, text, depth - 1)
+
+    def member() -> str:
+        key = text() if choices.one_in(5) else choices.pick(_KEYS)
+        return f"{string(choices, key)}{gap}:{inner()}"
+
+    match choices.below(7 if depth else 4):
+        case 0:
+            return choices.pick(_PLAIN)
+        case 1:
+            return choices.pick(NUMBERS)
+        case 2 | 3:
+            return string(choices, text())
+        case 4:
+            return f"[{','.join(choices.several(inner, 0, 3))}]"
+    return f"{{{','.join(choices.several(member, 0, 3))}}}"
+
+
+def nested(choices: Choices) -> str:
+    opening, closing = choices.pick((("[", "]"), ('{"a":', "}")))
+    depth = choices.pick((2, 31, 33, 65, 400, 990, 20_000))
+    return opening * depth + "0" + closing * depth
+
+
+def damaged(choices: Choices, data: bytes) -> bytes:
+    at = choices.below(len(data) + 1)
+    end = at + choices.pick((1, 1, 2, 8, 64))
+    middle = choices.pick((b"", data[at:end] * 2, choices.raw(4), b"\xff" + data[at:end]))
+    return data[:at] if choices.one_in(8) else data[:at] + middle + data[end:]

@@ -1,0 +1,61 @@
+"""Runs reproducers again: one that was printed, or all those in a saved report."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from .campaign import Run
+from .corpus import built_in
+from .target import CannotRun, Case, Data
+from .targets import TARGETS
+from .trial import VERSION, Tally, Trial
+
+
+class BadReproducer(Exception):
+    pass
+
+
+def _document(given: str) -> Any:
+    try:
+        return json.loads(given if given.lstrip().startswith("{") else Path(given).read_bytes())
+    except OSError as error:
+        raise BadReproducer(f"{given}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadReproducer(f"not JSON: {error}") from None
+
+
+def _versioned(value: Any) -> Data:
+    version = value.get("version") if isinstance(value, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise BadReproducer("it was written by a newer release. Update the plugin")
+    if version != VERSION:
+        raise BadReproducer("expected a reproducer, or a report written with --json")
+    return dict(value)
+
+
+def read(given: str) -> list[Data]:
+    """`given` is JSON, or the name of a file of it."""
+    document = _versioned(_document(given))
+    found = [document]
+    if isinstance(findings := document.get("findings"), list):
+        found = [_versioned(isinstance(f, dict) and f.get("reproducer")) for f in findings]
+    for each in found:
+        if each.get("target") not in list(TARGETS) or not isinstance(each.get("case"), dict):
+            raise BadReproducer(f"it needs a case, and one of the targets {', '.join(TARGETS)}")
+    return found
+
+
+def replay(reproducers: list[Data]) -> Run:
+    run, began = Run("replay"), time.monotonic()
+    for each in reproducers:
+        tally = run.tallies.setdefault(each["target"], Tally())
+        try:
+            with TARGETS[each["target"]](built_in()) as target:
+                trial = Trial(target)
+                trial.run(Case(["replay"], each["case"]))
+                tally.add(trial.tally)
+        except CannotRun as reason:
+            tally.not_run = str(reason)
+    run.seconds = time.monotonic() - began
+    return run

@@ -1,0 +1,15 @@
+"""The six places where untrusted input enters. Each file opens with what it holds the code to."""
+
+from collections.abc import Mapping
+
+from ..target import Target
+from .arguments import Arguments
+from .broker import Requests
+from .frames import Frames
+from .policy_file import PolicyFile
+from .replies import Replies
+from .sanitizer import Sanitizer
+
+TARGETS: Mapping[str, type[Target]] = {
+    target.name: target for target in (Sanitizer, Arguments, Frames, Requests, Replies, PolicyFile)
+}

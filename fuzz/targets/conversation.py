@@ -1,0 +1,170 @@
+"""The real `Bridge`, `Broker` and grants, between a scripted worker and a wire that only records.
+
+What an honest worker says, and what may be sent, is worked out here from the case, not by the
+product.
+"""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+from urllib.parse import parse_qsl, quote
+
+from ...frontends.catalog import TOOLS
+from ...policy.contracts import ContractCall, Function
+from ...policy.grants import Grant
+from ...policy.networks import MULTICALL, NETWORKS
+from ...policy.queries import Query
+from ...policy.reads import ChainRead, GraphRead, Read, RestRead
+from ...policy.routes import Endpoint, Route
+from ...sandbox.bridge import Bridge
+from ...sandbox.broker import Broker
+from ...sandbox.fault import Violation
+from ...sandbox.transport import Reply, Transport
+from ...sandbox.worker import WorkerFailed
+from ..generate import multicall
+from ..target import Data, forbid
+from .pipes import scripted, unframed
+from .results import holds_key
+
+KEY = "fuzz-8c41d07be92f3a65"
+GRANTS = {
+    f"{tool.name} {form}": grant
+    for tool in TOOLS.values()
+    for form, grant in tool.grants.items()
+    if grant.routes
+}
+REST = ("markets", "market", "positions")
+_ECHO = json.dumps({"error": f"the key {KEY}"}).encode()
+
+
+class _Sent(NamedTuple):
+    endpoint: Endpoint
+    target: str
+    headers: Sequence[tuple[str, str]]
+    body: bytes | None
+
+
+class _Wire(list[_Sent]):
+    reply = b""
+
+    def send(self, *request: Any) -> Reply:
+        self.append(_Sent(*request[:4]))
+        return Reply(200, None, self.reply)
+
+
+def compact(value: Any) -> bytes:
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return text.encode("utf-8", "backslashreplace")
+
+
+def _read(spec: Data) -> Read:
+    if spec["route"] in REST:
+        return RestRead(Route(spec["route"]), spec["params"])
+    if spec["route"] == "rpc":
+        return ChainRead([ContractCall(to, Function[f], tuple(a)) for to, f, a in spec["calls"]])
+    return GraphRead(Route(spec["route"]), Query[spec["query"]], spec["variables"])
+
+
+def _body(spec: Data) -> Any:
+    if spec["route"] in REST:
+        return None
+    if spec["route"] != "rpc":
+        return {"query": Query[spec["query"]].document, "variables": spec["variables"]}
+    calls = [(to, Function[name].selector, arguments) for to, name, arguments in spec["calls"]]
+    params = [{"to": MULTICALL, "data": multicall.request(calls)}, "latest"]
+    return {"jsonrpc": "2.0", "id": 1, "method": "eth_call", "params": params}
+
+
+def honest(spec: Data) -> tuple[Data, Data]:
+    """The request and the answer that an honest worker makes of this read."""
+    asked = {"params": spec["params"]} if spec["route"] in REST else {"body": _body(spec)}
+    answer: Any = {"error": "the key [redacted]"}
+    if spec["route"] == "rpc":
+        answer = ["deadbeef"] * len(spec["calls"])
+    return {"request": {"route": spec["route"], **asked}}, {"answer": answer}
+
+
+def _reply(spec: Data) -> bytes:
+    if spec["route"] != "rpc":
+        return _ECHO
+    reverts = [(0, bytes.fromhex("deadbeef"))] * len(spec["calls"])
+    return compact({"id": 1, "result": multicall.reply(reverts), "note": KEY})
+
+
+def owners(network: str, function: Function) -> list[str]:
+    listed = NETWORKS[network]
+    single = {"collateral": listed.collateral, "multicall": MULTICALL}
+    if function.owner in single:
+        return [single[function.owner]]
+    return [getattr(deployment, function.owner) for deployment in listed.deployments]
+
+
+def _subgraph(network: str, route: str) -> str | None:
+    subgraphs = NETWORKS[network].subgraphs
+    legacy = route == "legacy_subgraph"
+    return next((each.path for each in subgraphs if (each.schema == "legacy") == legacy), None)
+
+
+def _is_granted(grant: Grant, network: str, spec: Data) -> bool:
+    if spec["route"] not in grant.routes:
+        return False
+    if spec["route"] == "rpc":
+        named = [(to, Function[name]) for to, name, _ in spec["calls"]]
+        return all(f in grant.functions and to in owners(network, f) for to, f in named)
+    return spec["route"] in REST or bool(
+        Query[spec["query"]] in grant.queries and _subgraph(network, spec["route"])
+    )
+
+
+def _check_request(sent: _Sent, network: str, spec: Data) -> None:
+    listed, route = NETWORKS[network], spec["route"]
+    path, _, query = sent.target.partition("?")
+    wanted = ("POST", f"https://api.goldsky.com{_subgraph(network, route)}", {})
+    if route == "rpc":
+        wanted = ("POST", listed.rpc_url, {})
+    elif route == "market":
+        address = quote(spec["params"]["address"], safe="")
+        wanted = ("GET", f"https://{listed.api_host}/markets/{address}", {})
+    elif route in REST:
+        wanted = ("GET", f"https://{listed.api_host}/{route}", spec["params"])
+    params = dict(parse_qsl(query, keep_blank_values=True))
+    got = (sent.endpoint.method, f"https://{sent.endpoint.host}{path}", params)
+    plain = all("!" <= char <= "~" and char != "#" for char in sent.target)
+    same = got == wanted and plain and sent.endpoint.port == 443
+    forbid("wrong request sent", not same and f"{got!a}")
+    forbid("wrong request sent", compact(json.loads(sent.body or "null")) != compact(_body(spec)))
+    keyed = holds_key(repr(sent), KEY)
+    forbid("key sent to the wrong host", keyed != (route in REST) and sent.endpoint.host)
+
+
+def converse(grant_name: str, network: str, specs: Sequence[Data], stream: bytes) -> str:
+    """Makes the reads while the worker says `stream`, and returns how that ended."""
+    grant, wire, broker = GRANTS[grant_name], _Wire(), Broker({})
+    broker._transport = cast(Transport, wire)
+    frames, _ = unframed(stream)
+    ending = "answered"
+    with scripted(stream) as (worker, inbox):
+        deadline = time.monotonic() + 60
+        bridge = Bridge(worker, broker, NETWORKS[network], grant, deadline, KEY, {KEY}, [])
+        for turn, spec in enumerate(specs):
+            request, answer = map(compact, honest(spec))
+            asked = frames[2 * turn : 2 * turn + 1] == [request]
+            may_send = asked and turn < grant.requests and _is_granted(grant, network, spec)
+            may_return = may_send and frames[2 * turn + 1 : 2 * turn + 2] == [answer]
+            wire.reply = _reply(spec)
+            try:
+                bridge.read(_read(spec))
+            except (Violation, WorkerFailed) as stopped:
+                ending = stopped.reason
+            forbid("sent outside the grant", len(wire) > turn + may_send and f"read {turn}")
+            for sent in wire[turn:]:
+                _check_request(sent, network, spec)
+            if ending != "answered":
+                forbid("honest worker stopped", may_return and ending)
+                break
+            forbid("false answer accepted", not may_return and f"read {turn}")
+        told = os.pread(inbox, 1 << 22, 0).decode("latin-1")
+    forbid("key given to the worker", holds_key(told, KEY) and "in a frame")
+    return ending
