@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, final
 
+from .allowance import readable
 from .text import DEFAULT_LIMIT, Cleaned, sanitize
 from .text.receipt import escape_receipt
 
@@ -22,7 +23,7 @@ class Untrusted:
     __slots__ = ("_cleaned",)
 
     def __init__(self, text: str, limit: int = DEFAULT_LIMIT) -> None:
-        self._cleaned = sanitize(text, limit)
+        self._cleaned = sanitize(text, limit, read=readable(len(text), limit))
 
     @classmethod
     def of(cls, text: str, limit: int = DEFAULT_LIMIT) -> Untrusted:

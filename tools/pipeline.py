@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..policy.allowance import text_allowance
 from ..policy.decide import Allow, Deny, decide, key_for, key_variables
 from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ..policy.routes import Endpoint, endpoints
@@ -73,7 +74,8 @@ class Pipeline:
         label = tool.name if tool else "unknown"
         trace = _Trace(caller, time.monotonic())
         try:
-            result = self._call(tool, sent, trace)
+            with text_allowance():
+                result = self._call(tool, sent, trace)
         except Exception as error:
             result = as_failure(error).result(label)
         self._record(label, result, trace)

@@ -40,7 +40,7 @@ class Skipped(Result):
 
     index: int
     id: Identifier | None = None
-    reason: Literal["malformed", "contradicts_filter"]
+    reason: Literal["malformed", "contradicts_filter", "too_large"]
 
 
 class Collateral(Result):

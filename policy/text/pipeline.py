@@ -124,21 +124,25 @@ def cut(text: str, limit: int) -> str:
     return text[:end]
 
 
-def sanitize(text: str, limit: int = DEFAULT_LIMIT, *, multiline: bool = False) -> Cleaned:
+def sanitize(
+    text: str, limit: int = DEFAULT_LIMIT, *, multiline: bool = False, read: int = INPUT_LIMIT
+) -> Cleaned:
     """Remove what a reader cannot see, break what software would act on, and cut at `limit`.
 
     Cleaning comes before cutting, so invisible padding cannot push text out. A second pass
-    changes nothing. `multiline` keeps line breaks and indentation.
+    changes nothing. `multiline` keeps line breaks and indentation. Only the first `read` code
+    points are looked at.
     """
     if limit < 1:
         raise ValueError("limit must be at least 1")
     plan = _plan(multiline)
-    limit = min(limit, INPUT_LIMIT)
+    read = min(read, INPUT_LIMIT)
+    limit = min(limit, read)
     if 0 < len(text) <= limit and plan.leaves_alone(text):
         return Cleaned(text, False, _NO_CHANGES)
 
-    truncated = len(text) > INPUT_LIMIT
-    text = cut(text, INPUT_LIMIT)
+    truncated = len(text) > read
+    text = cut(text, read)
     changes: dict[str, int] = {}
     for _ in range(ROUNDS):
         before = text
