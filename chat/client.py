@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from .contract import MAX_CURSOR, ChatError, Page, Receipt
-from .session import FOLDER_NAME, SessionFile
+from .contract import MAX_CURSOR, URL_SETTING, ChatError, Page, Receipt
+from .session import FOLDER_NAME, SHELL, SessionFile
 from .text import checked_text, refuse_secrets
-from .wire import TIMEOUT_SECONDS, URL_SETTING, Wire
+from .wire import TIMEOUT_SECONDS, Wire
 
 PATIENCE_SECONDS = 660.0  # a whole rate window, and the backoff after it
 BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
@@ -44,7 +44,7 @@ class ChatClient:
         url: str | None = None,
         folder: Path | str | None = None,
         *,
-        name: str = "shell",
+        name: str = SHELL,
         keys: Iterable[str] = (),
         environ: Mapping[str, str] | None = None,
         timeout: float = TIMEOUT_SECONDS,
@@ -52,7 +52,7 @@ class ChatClient:
         on_wait: Callable[[ChatError, float], None] = lambda cause, seconds: None,
     ) -> None:
         environ = os.environ if environ is None else environ
-        url = url or environ.get(URL_SETTING, "").strip()
+        url = environ.get(URL_SETTING, "").strip() if url is None else url
         if not url:
             raise ChatError("config", f"{URL_SETTING} is not set. Set it to the server's address.")
         self._wire = Wire(url, environ, timeout)

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+URL_SETTING = "OPERATOR_CHAT_URL"
+
 MAX_TEXT = 4_000  # code points
 MAX_REPLY = 16_000
 MAX_BODY = 32 * 1024

@@ -63,12 +63,13 @@ class Inbox:
             sql.execute("DELETE FROM inbox WHERE thread = ? AND epoch <= ?", (thread, through))
             return append(sql, thread, "hermes", text, self._database.clock(), None)
 
-    def next_due(self, turns_per_day: int, busy: Collection[str] = ()) -> Waiting | None:
-        """The oldest message of a thread that is not `busy`, unless the day's turns are spent."""
+    def turns_today(self) -> int:
         with self._database.transaction() as sql:
-            now = self._database.clock()
-            if _turns_today(sql, now) >= turns_per_day:
-                return None
+            return _turns_today(sql, self._database.clock())
+
+    def next_due(self, busy: Collection[str] = ()) -> Waiting | None:
+        """The oldest message of a thread that is not `busy`."""
+        with self._database.transaction() as sql:
             # The thread served longest ago goes first, so a talkative one starves no other.
             heads = sql.execute(
                 "SELECT thread, epoch FROM ("
@@ -76,7 +77,7 @@ class Inbox:
                 "  WHERE attempts < ? GROUP BY thread"
                 ") JOIN threads ON id = thread WHERE retry_at <= ? "
                 "ORDER BY last_turn, epoch LIMIT ?",
-                (MAX_ATTEMPTS, now, len(busy) + 1),
+                (MAX_ATTEMPTS, self._database.clock(), len(busy) + 1),
             ).fetchall()
             return next((_load(sql, *head) for head in heads if head[0] not in busy), None)
 

@@ -15,6 +15,7 @@ from .contract import MAX_CURSOR, TOKEN, ChatError
 
 VERSION = 1
 FOLDER_NAME = "chat-tokens"
+SHELL = "shell"
 _MAX_BYTES = 16 * 1024
 
 
@@ -112,6 +113,11 @@ class SessionFile:
         finally:
             Path(name).unlink(missing_ok=True)
         return session
+
+
+def tool_name(caller: str) -> str:
+    """Never the shell's name, or `hermes-poll` would take the replies meant for a model."""
+    return f"tool:{caller}"
 
 
 def _fresh() -> Session:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from ..policy.secrets import leaks
 from ..policy.text import DEFAULT_LIMIT, sanitize
 from .contract import MAX_TEXT, ChatError
 
@@ -22,18 +23,13 @@ def checked_text(text: object, limit: int = MAX_TEXT) -> str:
         )
     if _SURROGATE.search(text):
         raise ChatError("bad_request", "The text is not valid Unicode.")
-    if not any(map(_draws, text)):
+    if all(unicodedata.category(character) in _DRAWS_NOTHING for character in text):
         raise ChatError("bad_request", "The text is blank.")
     return text
 
 
-def refuse_secrets(text: str, secrets: Iterable[str]) -> None:
-    """Also finds a key that a paste has wrapped over two lines.
-
-    Only a whole key counts: refusing a part would let a sender guess it piece by piece.
-    """
-    drawn = "".join(filter(_draws, text))
-    if any(len(secret) >= _SHORTEST_KEY and secret in drawn for secret in secrets):
+def refuse_secrets(text: str, keys: Iterable[str]) -> None:
+    if leaks(text, [key for key in keys if len(key) >= _SHORTEST_KEY]):
         raise ChatError(
             "secret", "The text contains the API key, and messages are stored as plain text."
         )
@@ -43,7 +39,3 @@ def cleaned(text: str) -> str:
     """The whole message with its line breaks, less hidden characters and directives."""
     # The sanitizer adds spaces and widens tabs, which must not push the end of the text out.
     return sanitize(text, 5 * len(text) + DEFAULT_LIMIT, multiline=True).text
-
-
-def _draws(character: str) -> bool:
-    return unicodedata.category(character) not in _DRAWS_NOTHING

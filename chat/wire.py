@@ -11,9 +11,8 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 import httpx
 
-from .contract import STATUS, WINDOW_SECONDS, ChatError
+from .contract import STATUS, URL_SETTING, WINDOW_SECONDS, ChatError
 
-URL_SETTING = "OPERATOR_CHAT_URL"
 TIMEOUT_SECONDS = 20.0
 # A full page, with room for JSON's longest escape on every byte of it.
 MAX_RESPONSE_BYTES = 4 * 1024 * 1024

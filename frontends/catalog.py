@@ -16,6 +16,7 @@ from ..tools.insights.search_markets import SEARCH_MARKETS
 from ..tools.list_markets import LIST_MARKETS
 from ..tools.query_subgraph import QUERY_SUBGRAPH
 from ..tools.quotes import QUOTE_BUY, QUOTE_SELL
+from .chat_tool import CHAT_HERMES
 
 _ALL: tuple[Tool[Any], ...] = (
     LIST_MARKETS,
@@ -30,5 +31,6 @@ _ALL: tuple[Tool[Any], ...] = (
     GET_PORTFOLIO,
     QUOTE_BUDGET,
     GET_PRICE_HISTORY,
+    CHAT_HERMES,
 )
 TOOLS: Mapping[str, Tool[Any]] = MappingProxyType({tool.name: tool for tool in _ALL})

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...chat import lines
-from ...chat.contract import MAX_BODY, MAX_REPLY, POLL_SECONDS, ChatError
+from ...chat.contract import MAX_BODY, MAX_REPLY, POLL_SECONDS, URL_SETTING, ChatError
 from ...chat.database import FILE_NAME, Database
 from ...chat.inbox import MAX_ATTEMPTS, Inbox
-from ...chat.session import FOLDER_NAME
+from ...chat.session import FOLDER_NAME, SHELL, tool_name
 from ...chat.text import refuse_secrets
 from ...chat.threads import MAX_THREADS
 from ...policy.text import reveal
@@ -87,7 +87,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     watch.add_argument(
         "--every", type=_whole(1), default=POLL_SECONDS, metavar="SECONDS", help="default: 30"
     )
-    add("reset", _reset, "start a fresh thread")
+    reset = add("reset", _reset, "start a fresh thread")
+    reset.add_argument("--as", dest="caller", help="do it for this caller of the chat_hermes tool")
 
     inbox = add("inbox", _inbox, "list the messages that wait for an answer", db=True)
     inbox.add_argument("--json", action="store_true", help="print one JSON array")
@@ -181,7 +182,9 @@ def _print_replies(client: ChatClient) -> tuple[int, bool]:
 
 
 def _reset(args: argparse.Namespace, settings: Settings) -> None:
-    _client(settings).reset()
+    from ...policy.file.callers import canonical
+
+    _client(settings, name=tool_name(canonical(args.caller)) if args.caller else SHELL).reset()
     print(lines.FRESH)
 
 
@@ -216,14 +219,14 @@ def _prune(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _client(
-    settings: Settings, patience: float | None = None, keys: tuple[str, ...] = ()
+    settings: Settings, patience: float | None = None, keys: tuple[str, ...] = (), name: str = SHELL
 ) -> ChatClient:
     from ...chat.client import PATIENCE_SECONDS, ChatClient
-    from ...chat.wire import URL_SETTING
 
     return ChatClient(
-        settings.get(URL_SETTING),
+        settings.get(URL_SETTING) or "",
         settings.data_dir() / FOLDER_NAME,
+        name=name,
         keys=keys,
         environ=settings.environ,
         patience=PATIENCE_SECONDS if patience is None else patience,
@@ -241,7 +244,7 @@ def _keys(settings: Settings) -> tuple[str, ...]:
         raise ChatError(
             "config", f"Cannot tell which keys to keep out of the text. {error}"
         ) from None
-    return tuple(settings.get(name) or "" for name in {API_KEY, *variables})
+    return tuple((settings.get(name) or "").strip() for name in {API_KEY, *variables})
 
 
 def _path(args: argparse.Namespace, settings: Settings) -> Path:

@@ -44,7 +44,7 @@ def texts(messages):
 
 
 def take(inbox, cap=CAP, busy=()):
-    message = inbox.next_due(cap, busy)
+    message = inbox.next_due(busy)
     assert message is None or inbox.begin_turn(message, cap)
     return message
 
@@ -175,7 +175,7 @@ def test_daily_cap_outlasts_a_restart_and_a_step_of_the_clock(database, store, i
         again = Inbox(reopened)
         for step in (0, -2 * DAY_MS, 3 * DAY_MS - 1):
             clock.now += step
-            assert again.next_due(2) is None
+            assert again.turns_today() == 2
             assert not again.begin_turn(next(again.waiting()), 2)
         clock.now += 1
         assert take(again, cap=2).text == "question"
@@ -183,7 +183,7 @@ def test_daily_cap_outlasts_a_restart_and_a_step_of_the_clock(database, store, i
 
 def test_two_gateways_cannot_begin_the_same_turn(store, inbox, token):
     store.send(token, "question")
-    message = inbox.next_due(CAP)
+    message = inbox.next_due()
     assert [inbox.begin_turn(message, CAP) for _ in range(2)] == [True, False]
 
 
@@ -193,7 +193,7 @@ def test_failing_message_is_retried_with_pauses_then_left_for_a_person(store, in
     for pause in RETRY_SECONDS:
         inbox.postpone(take(inbox))
         clock.now += pause * 1000 - 1
-        assert inbox.next_due(CAP) is None
+        assert inbox.next_due() is None
         clock.now += 1
     inbox.postpone(take(inbox))
     assert take(inbox).text == "next"
