@@ -115,14 +115,13 @@ def _live(call: Call, address: str, index: int, yours: str) -> LiveEdge:
     # The creator wrote the metadata, so the deployment has the last word.
     if market.deployment.pricing == "lmsr":
         raise _lmsr()
-    state = market.state()
-    if len(labels) != state.outcomes:
-        raise malformed()
+    # Not `market.state()`, which bounds the count for the tools that show every outcome.
+    code, count = market.word(Function.STATUS), market.word(Function.STATE)
     probability = market.word(*question)
-    if probability > WAD:
+    if code >= len(STATUSES) or len(labels) != count or probability > WAD:
         raise malformed()
     listed = raw.get("status")
-    status = listed if state.status == "open" and listed in STATUSES else state.status
+    status = listed if STATUSES[code] == "open" and listed in STATUSES else STATUSES[code]
     return LiveEdge(
         **_edge(yours, to_decimal(probability)),
         probability_source="sdk_live",

@@ -9,10 +9,11 @@ from ..policy.networks import Subgraph
 from .call import rows
 from .chain import OnChain
 from .failure import Failure
-from .faults import malformed
+from .faults import malformed, too_large
 from .market_rows import address_of
 from .results import Result, Skipped
 from .values import Address, Hash, Identifier, Uint
+from .wire import ROW_BUDGET, size
 
 _RENAMED = {
     "block_number": "block_number",
@@ -90,6 +91,7 @@ def _upstream_name(name: str) -> str:
 class EventReader:
     def __init__(self, data: Mapping[str, Any], market: str, first: int) -> None:
         self._data, self._market, self._first = data, market, first
+        self._room = ROW_BUDGET
         self.skipped: list[SkippedEvent] = []
 
     def read(self, model: type[_Event], collection: str, shown_as: str) -> list[_Event]:
@@ -106,4 +108,8 @@ class EventReader:
                 self.skipped.append(
                     SkippedEvent(collection=shown_as, index=index, reason="malformed")
                 )
+        # The lists share one `skip`, so none can end early. Ordinary rows never come near this.
+        self._room -= sum(map(size, events))
+        if self._room < sum(map(size, self.skipped)):
+            raise too_large()
         return events

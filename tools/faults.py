@@ -42,6 +42,10 @@ def malformed() -> Failure:
     return _fixed("malformed")
 
 
+def too_large() -> Failure:
+    return _fixed("too_large")
+
+
 def timed_out() -> Failure:
     return _fixed("deadline")
 
@@ -62,6 +66,8 @@ def explain(fault: UpstreamFault, read: Read | None = None) -> Failure:
     if status is None or read is None:
         return _fixed(fault.cause)
     error_type, retryable, message = _by_status(status, read)
+    if not retryable:
+        extras.pop("retry_after_ms", None)
     return Failure(error_type, message + suffix, retryable=retryable, **extras)
 
 

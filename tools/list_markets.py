@@ -66,8 +66,11 @@ def run(call: Call, arguments: ListArguments) -> MarketList:
         else:
             forms = _versions(raw, call.network, receipt_room, first=not markets)
         row, taken = next(((f, n) for f in forms if (n := size(f)) <= room), (None, 0))
-        if row is None:
+        if row is None and index:
             break
+        if row is None:  # ending here would send the caller back to this same row
+            row = Skipped(index=index, id=address, reason="too_large")
+            taken = size(row)
         room -= taken
         if isinstance(row, Skipped):
             skipped.append(row)

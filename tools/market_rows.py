@@ -39,6 +39,8 @@ _COPIED = {
     "trading_fee": "tradingFee",
     "verifiable": "verifiable",
 }
+# An honest row never has null here.
+_EXPECTED = ("app_market_id", "status", "question", "created_at", "verifiable")
 
 
 class MarketRow(Result):
@@ -164,7 +166,7 @@ def read_row(
 
     texts["proof_text"] = raw.get("proof")
     odd = {name for name, value in texts.items() if not isinstance(value, str | None)}
-    odd.update(name for name in ("question", "status", "created_at") if row[name] is None)
+    odd.update(name for name in _EXPECTED if row[name] is None)
     if not labels or any(label.blank for label in labels):
         odd.add("outcomes")
     if winner is not None and labels and winner >= len(outcomes):
