@@ -37,7 +37,7 @@ def run(call: Call, arguments: GetArguments) -> OneMarket:
     raw = call.market(arguments.market)
     metadata = part(raw, "metadata")
     places = (raw.get("dataSources"), metadata.get("data_sources"))
-    listed = next((each for each in places if each not in (None, "", [])), [])
+    listed: object = next((each for each in places if each not in (None, "", [])), [])
     sources = listed if isinstance(listed, list) else [listed]
     boxes = list(filter(None, map(Untrusted.optional, sources[:MAX_SOURCES])))
     market = read_row(

@@ -1,6 +1,7 @@
 """Rows recorded from the real API, and calls recorded from the real contracts."""
 
 import json
+import re
 from decimal import Decimal
 from fractions import Fraction
 
@@ -19,19 +20,10 @@ REASONS = {
     "GrossTokensOutNotPositive": "amount_below_minimum",
     "Panic": "shares_too_large",
 }
-COPIED = {
-    "id": "id",
-    "app_market_id": "appMarketId",
-    "status": "status",
-    "category": "category",
-    "created_at": "createdAt",
-    "settles_at": "settlesAt",
-    "resolves_at": "resolvesAt",
-    "settled_at": "settledAt",
-    "winning_outcome_idx": "winningOutcomeIdx",
-    "trading_fee": "tradingFee",
-    "verifiable": "verifiable",
-}
+COPIED = [
+    *("id", "appMarketId", "status", "category", "verifiable", "winningOutcomeIdx", "tradingFee"),
+    *("createdAt", "settlesAt", "resolvesAt", "settledAt"),
+]
 
 
 def check_prose(shown, written, limit):
@@ -48,7 +40,7 @@ def check_prose(shown, written, limit):
 def check_row(row, raw):
     metadata, proof = raw["metadata"], raw["proof"]
     expected = {
-        **{name: raw[source] for name, source in COPIED.items()},
+        **{re.sub("([A-Z])", r"_\1", name).lower(): raw[name] for name in COPIED},
         "market_url": f"https://testnet.delphi.fyi/market/{raw['appMarketId']}",
         "question": box(metadata["question"]),
         "outcomes": [box(label) for label in metadata["outcomes"]],

@@ -126,12 +126,11 @@ def test_the_sdks_override_variables_move_nothing(rig):
     [
         PART,
         PART.swapcase(),
-        " ".join(PART),
-        "\u200b".join(PART),
-        "".join(f"%{ord(letter):02X}" for letter in PART),
-        "".join(f"\\u{ord(letter):04x}" for letter in PART),
-        "".join(f"%5Cu{ord(letter):04x}" for letter in PART),
-        "".join(f"\\u0025{ord(letter):02x}" for letter in PART),
+        *(gap.join(PART) for gap in (" ", "\u200b")),
+        *(
+            "".join(f"{escape}{ord(letter):02x}" for letter in PART)
+            for escape in ("%", "\\u00", "%5Cu00", "\\u0025")
+        ),
     ],
 )
 def test_a_result_with_twelve_characters_of_the_key_is_withheld(rig, spelling):
