@@ -48,10 +48,11 @@ def _try_each(entries: Sequence[Entry], tally: Tally, watch: Watcher) -> None:
 def _follow(
     name: str, tallies: Iterator[Tally], seconds: float, into: Tally, watch: Watcher
 ) -> None:
-    latest, started = Tally(), time.monotonic()
+    latest, started = Tally(), 0.0
     try:
         for latest in tallies:
-            watch(name, min(1, (time.monotonic() - started) / seconds), latest)
+            started = started or time.monotonic()
+            watch(name, min(0.99, (time.monotonic() - started) / seconds), latest)
         watch(name, 1, latest)
     except CannotRun as reason:
         latest.not_run = str(reason)
@@ -70,11 +71,11 @@ def conduct(run: Run, names: Sequence[str], seconds: float, watch: Watcher) -> N
     try:
         if theirs:
             _try_each(theirs, run.tallies.setdefault(Sanitizer.name, Tally()), watch)
-        deadline = time.monotonic() + seconds
+        deadline, shares = time.monotonic() + seconds, [TARGETS[name].share for name in names]
         for index, name in enumerate(names):
-            shares = [TARGETS[later].share for later in names[index:]]
-            time_left = max(deadline - time.monotonic(), 0.001)
-            allowed = time_left * shares[0] / sum(shares)
+            # Starting a target takes time from the later ones, but never more than half of theirs.
+            left = (deadline - time.monotonic()) / sum(shares[index:])
+            allowed = shares[index] * max(left, seconds / sum(shares) / 2)
             with closing(
                 ENGINES[run.engine](TARGETS[name](corpus), run.seed or 0, allowed)
             ) as each:

@@ -35,8 +35,22 @@ def _tally(line: str) -> Tally:
     return Tally(**{**fields, **counters, "findings": findings})
 
 
+def _unwatched(target: Target) -> list[str]:
+    """atheris takes a whole package or leaves out modules by name, and each costs it time."""
+    root, package = Path(__file__).parents[1], str(__package__).rpartition(".")[0]
+    files = [file for mark in root.glob("*/__init__.py") for file in mark.parent.rglob("*.py")]
+    paths = [file.relative_to(root).with_suffix("").as_posix() for file in files]
+    others = [path for path in paths if not path.startswith(target.watches)]
+    return [f"{package}/{path}".removesuffix("/__init__").replace("/", ".") for path in others]
+
+
 def _prepare(folder: Path, target: Target, seed: int, seconds: float) -> list[str]:
-    job = {"target": target.name, "seconds": seconds, "corpus": target.corpus}
+    job = {
+        "target": target.name,
+        "seconds": seconds,
+        "corpus": target.corpus,
+        "unwatched": _unwatched(target),
+    }
     (folder / "job.json").write_text(json.dumps(job))
     (folder / "inputs").mkdir()
     noise = random.Random(seed)  # nosec B311

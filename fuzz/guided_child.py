@@ -10,17 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 _REPORT_SECONDS = 0.25
-_SIGNALS = 512
-# Branches of the harness and the stand-in say nothing about the product. The generators' do: they
-# keep one input for each technique.
-_UNWATCHED = ("demo", "fuzz/oracle", "fuzz/targets", "fuzz/trial.py", "fuzz/shrink.py")
-
-
-def _unwatched() -> list[str]:
-    root = Path(__file__).parents[1]
-    paths = [p for name in _UNWATCHED for p in (root / name, *(root / name).glob("*.py"))]
-    package = str(__package__).rpartition(".")[0]
-    return [".".join((package, *p.relative_to(root).with_suffix("").parts)) for p in paths]
+_SIGNALS = 256
 
 
 def _signal() -> Callable[[], None]:
@@ -33,7 +23,7 @@ def main() -> None:
     job = json.loads(Path("job.json").read_text())
     # Never left, because the product imports much of itself on first use.
     watched = [str(__package__).partition(".")[0]]
-    atheris.instrument_imports(include=watched, exclude=_unwatched()).__enter__()
+    atheris.instrument_imports(include=watched, exclude=job["unwatched"]).__enter__()
 
     from .choices import Choices
     from .corpus import Entry

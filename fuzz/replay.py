@@ -43,6 +43,9 @@ def read(given: str) -> list[Data]:
     for each in found:
         if each.get("target") not in list(TARGETS) or not isinstance(each.get("case"), dict):
             raise BadReproducer(f"it needs a case, and one of the targets {', '.join(TARGETS)}")
+        kinds = TARGETS[each["target"]].needs
+        if not any(each["case"].keys() >= set(keys.split()) for keys in kinds):
+            raise BadReproducer(f"not a case of that target, which has: {' or '.join(kinds)}")
     return found
 
 

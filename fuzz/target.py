@@ -38,6 +38,10 @@ def forbid(promise: str, problem: object) -> None:
 class Target:
     name: ClassVar[str]
     share: ClassVar[int]  # of the time
+    # What atheris instruments, by the start of its path. A generator's branches count too: they
+    # keep one input for each technique.
+    watches: ClassVar[tuple[str, ...]]
+    needs: ClassVar[tuple[str, ...]]  # the keys of each kind of case, with spaces between
     shrinks: ClassVar[tuple[str, ...]]  # the keys of a case that mean the same when cut down
 
     def __init__(self, corpus: Sequence[Entry]) -> None:

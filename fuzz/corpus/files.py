@@ -67,7 +67,7 @@ def _lines(text: str) -> _Reading:
 
 def _json(text: str) -> _Reading:
     """Any run of JSON values, so that JSON Lines and one array read alike."""
-    decoder, gap = json.JSONDecoder(parse_int=float, strict=False), re.compile(r"[\s\ufeff]*")
+    decoder, gap = json.JSONDecoder(parse_int=float), re.compile(r"[\s\ufeff]*")
     text = _LINE_END.sub("\n", text)
     entries, at = [], 0
     while (space := gap.match(text, at)) and (start := space.end()) < len(text):
@@ -85,39 +85,42 @@ def _json(text: str) -> _Reading:
 
 
 def _rows(text: str, delimiter: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    return [row for row in reader if any(row)]
+    return list(csv.reader(io.StringIO(text), delimiter=delimiter))
 
 
-def _header(head: str) -> tuple[str, int] | None:
-    """The delimiter and the row that name a text column: a title may stand above them."""
-    options = [
-        (len(row), -order, -index, delimiter)
-        for order, delimiter in enumerate(_DELIMITERS)
-        for index, row in enumerate(_rows(head, delimiter)[:_ROWS_ABOVE_HEADER])
+def _layout(head: str) -> tuple[str, int | None]:
+    """The delimiter, and the row that names a text column: a title may stand above it."""
+    tables = {delimiter: _rows(head, delimiter)[:_ROWS_ABOVE_HEADER] for delimiter in _DELIMITERS}
+    headers = [
+        (len(row), delimiter, index)
+        for delimiter, rows in tables.items()
+        for index, row in enumerate(rows)
         if any(cell.strip().lower() in TEXT_FIELDS for cell in row)
     ]
-    return (max(options)[3], -max(options)[2]) if options else None
+    if headers:
+        return max(headers, key=lambda header: header[0])[1:]
+    return max(tables, key=lambda delimiter: sum(map(len, tables[delimiter]))), None
 
 
 def _table(text: str) -> _Reading:
-    text = re.sub(r"\Asep=.\n", "", _LINE_END.sub("\n", text))
-    head = text[:65536]
-    earlier = csv.field_size_limit(MAX_BYTES)
+    text = _LINE_END.sub("\n", text)
+    earlier = csv.field_size_limit(MAX_BYTES + 2)
     try:
-        found = _header(head)
-        rows = _rows(
-            text, found[0] if found else max(_DELIMITERS, key=head.partition("\n")[0].count)
-        )
+        delimiter, header = _layout(text[:65536])
+        *rows, last = _rows(text + "\n\n", delimiter)
     finally:
         csv.field_size_limit(earlier)
-    if not found:
+    if last:  # the blank line that was added has been swallowed
+        line = text.count("\n") + 3 - last[-1].count("\n")
+        raise BadCorpus(f"line {line}: a quote is not closed")
+    if header is None:
         return _entries(rows), "every cell, since no column is named text"
-    names, *body = rows[found[1] :]
-    entries = []
-    for row in body:
-        # A row that does not fit the header has lost its quotes, or has none of the texts' cell.
+    names, entries = rows[header], []
+    for row in rows[header + 1 :]:
+        if len(names) == 1 and len(row) > 1:  # a list of texts, whose commas nobody quoted
+            row = [delimiter.join(row)]
         record = dict(zip(names, row + [""] * len(names), strict=False))
+        # A row that is too wide has lost its quotes, and then any cell may be the text.
         entries += _entries(row if any(row[len(names) :]) else record)
     columns = [name.strip().lower() for name in names if name.strip().lower() in TEXT_FIELDS]
     return entries, f"the column {' and '.join(columns)}"

@@ -89,6 +89,16 @@ def _near_miss(choices: Choices, value: Any) -> Any:
 class Arguments(Target):
     name = "arguments"
     share = 10
+    watches = (
+        "tools/arguments",
+        "tools/values",
+        "tools/amounts",
+        "tools/pipeline",
+        "tools/refusals",
+        "tools/query_subgraph",
+        "tools/compute_edge",
+    )
+    needs = ("tool arguments",)
     shrinks = ("arguments",)
 
     def prepare(self) -> None:

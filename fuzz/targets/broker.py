@@ -94,6 +94,8 @@ def _forged(choices: Choices, request: Data) -> tuple[str, bytes]:
 class Requests(Target):
     name = "broker"
     share = 8
+    watches = ("policy/grants", "policy/reads", "policy/abi", "sandbox/bridge", "sandbox/broker")
+    needs = ("grant network turns",)
     shrinks = ()
 
     def prepare(self) -> None:

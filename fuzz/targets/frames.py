@@ -122,6 +122,8 @@ def _conversation(choices: Choices) -> Case:
 class Frames(Target):
     name = "frames"
     share = 7
+    watches = ("sandbox/worker", "sandbox/bridge")
+    needs = ("stream stderr limit chunk stalls", "grant network read stream")
     shrinks = ("stream", "stderr")
 
     def prepare(self) -> None:

@@ -132,6 +132,8 @@ def _saved_otherwise(data: bytes) -> Iterator[tuple[str, bytes]]:
 class PolicyFile(Target):
     name = "policy"
     share = 10
+    watches = ("policy/file", "policy/decide")
+    needs = ("file",)
     shrinks = ("file",)
 
     def generate(self, choices: Choices) -> Case:

@@ -30,6 +30,16 @@ _INHERITED = ("PATH", "HOME", "TMPDIR")
 class Replies(Target):
     name = "replies"
     share = 35
+    watches = (
+        "tools/",
+        "policy/abi",
+        "policy/shapes",
+        "policy/secrets",
+        "sandbox/witness",
+        "sandbox/broker",
+        "sandbox/transport",
+    )
+    needs = ("tool arguments network edits",)
     shrinks = ()
 
     def prepare(self) -> None:

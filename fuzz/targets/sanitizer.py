@@ -106,6 +106,13 @@ def _check_receipt(raw: str) -> str:
 class Sanitizer(Target):
     name = "sanitizer"
     share = 30
+    watches = (
+        "policy/text",
+        "policy/untrusted",
+        "fuzz/generate/attacks",
+        "fuzz/generate/documents",
+    )
+    needs = ("receipt", "text limit multiline", "honest limit multiline")
     shrinks = ("text", "receipt")
 
     def examples(self) -> Iterable[Case]:

@@ -1,0 +1,149 @@
+"""A target that cannot fail proves nothing: each must find a fault that is planted for it."""
+
+import math
+from contextlib import closing
+
+import pytest
+from hermes_gensyn_delphi.fuzz import plain, trial
+from hermes_gensyn_delphi.fuzz.corpus import built_in
+from hermes_gensyn_delphi.fuzz.target import Broken
+from hermes_gensyn_delphi.fuzz.targets import TARGETS
+from hermes_gensyn_delphi.fuzz.targets.calls import CALLS
+from hermes_gensyn_delphi.policy import grants, reads, routes
+from hermes_gensyn_delphi.policy.file import error, syntax
+from hermes_gensyn_delphi.policy.text import pipeline as text_pipeline
+from hermes_gensyn_delphi.sandbox import bridge, broker, worker
+from hermes_gensyn_delphi.sandbox.pool import Pool
+from hermes_gensyn_delphi.scripts import fuzz_mutants
+from hermes_gensyn_delphi.tools import market_rows, pipeline
+from hermes_gensyn_delphi.tools.arguments import Arguments
+from hermes_gensyn_delphi.tools.failure import Failure
+
+PARSE = Arguments.parse.__func__
+RECEIVE = worker.Worker.receive
+
+
+def lenient(cls, sent):
+    known = {k: v for k, v in sent.items() if k in cls.model_fields} if type(sent) is dict else sent
+    return PARSE(cls, known)
+
+
+def talkative(cls, sent):
+    try:
+        return PARSE(cls, sent)
+    except Failure:
+        raise Failure("invalid_argument", ascii(sent).replace("CANARY", "")[:90]) from None
+
+
+def hasty(cls, sent):
+    try:
+        return PARSE(cls, sent)
+    except Failure:
+        with pytest.raises(Exception, match="tripwire"):
+            Pool.ensure(None)
+        raise
+
+
+def unbounded(self, limit, deadline):
+    return RECEIVE(self, limit + 1, deadline)
+
+
+def trusting(self, message, otherwise):
+    self.worker.receive(1 << 20, self.deadline)
+
+
+def unquoted(self, path):
+    return f"{path}?" + "&".join(f"{name}={value}" for name, value in self.params.items())
+
+
+def unmarked(data):
+    return data.decode("utf-8", "replace").replace("\r\n", "\n")
+
+
+class AnyWord:
+    fullmatch = staticmethod(str.isalnum)
+
+
+FAULTS = [
+    ("arguments", Arguments, "parse", classmethod(lenient), "accepted against the schema"),
+    ("arguments", Arguments, "parse", classmethod(talkative), "refusal repeats the value"),
+    ("arguments", Arguments, "parse", classmethod(hasty), "refusal started something"),
+    ("frames", worker.Worker, "receive", unbounded, "frames misread"),
+    ("frames", bridge.Bridge, "_expect", trusting, "false answer accepted"),
+    ("broker", bridge.Bridge, "_expect", trusting, "sent outside the grant"),
+    ("broker", grants.Grant, "refusal", lambda *_: None, "sent outside the grant"),
+    ("broker", reads.RestRead, "target", unquoted, "wrong request sent"),
+    ("broker", routes.Endpoint, "key", True, "key sent to the wrong host"),
+    ("broker", broker, "redact", lambda body, keys: body, "key given to the worker"),
+    ("policy", error, "_WORD", AnyWord, "secret in a message"),
+    ("policy", syntax, "_decode", unmarked, "reads differently"),
+]
+
+
+@pytest.mark.parametrize(("name", "owner", "attribute", "fault", "promise"), FAULTS)
+def test_planted_fault_is_found(monkeypatch, name, owner, attribute, fault, promise):
+    monkeypatch.setattr(trial, "SHRINK_SECONDS", 0)
+    monkeypatch.setattr(owner, attribute, fault)
+    with closing(plain.run(TARGETS[name](built_in()), 1, math.inf)) as tallies:
+        for tally in tallies:
+            found = [finding.promise for finding in tally.findings]
+            if promise in found or tally.cases > 3000:
+                break
+    assert promise in found
+
+
+def test_faults_planted_along_the_whole_path_are_found(monkeypatch):
+    call = next(call for call in CALLS if call.tool == "delphi_get_market")
+    ordered = pipeline.ordered
+
+    def broken_by(question, *faults):
+        edit = {"reply": 0, "at": ["metadata", "question"], "value": question}
+        case = {**call._asdict(), "edits": [edit]}
+        target.check(case)
+        with monkeypatch.context() as patch, pytest.raises(Broken) as caught:
+            for fault in faults:
+                patch.setattr(*fault)
+            target.check(case)
+        return caught.value.promise
+
+    def adding(**extra):
+        return pipeline, "ordered", lambda result: ordered(result) | extra
+
+    rules = tuple(rule for rule in text_pipeline.RULES if rule.name != "bidi")
+    with TARGETS["replies"](built_in()) as target:
+        assert broken_by("a\u202eb", (text_pipeline, "RULES", rules)) == "hidden text"
+        unguarded = (broker, "redact", lambda body, _: body), (pipeline, "holds_secret", never)
+        assert broken_by("{KEY}", *unguarded) == "key in a result"
+        assert broken_by("a", (market_rows, "uint_of", lambda _: 1 / 0)) == "internal error (bug)"
+        assert broken_by("a", adding(price=0.5)) == "float in a result"
+        assert broken_by("a", adding(rows=["row"] * 9000)) == "oversized list"
+        assert broken_by("a", adding(note="CANARY 5150")) == "stranger's words outside a box"
+
+
+def never(*_):
+    return False
+
+
+@pytest.mark.parametrize("rule", fuzz_mutants.mutants())
+def test_each_sanitizer_rule_is_missed_when_it_is_off(monkeypatch, rule):
+    monkeypatch.setattr(trial, "SHRINK_SECONDS", 0)
+    with fuzz_mutants.mutants()[rule]:
+        # Seeded, so the count is fixed; the time only has to be ample.
+        assert fuzz_mutants.hunt(seed=1, seconds=120).findings
+
+
+def test_mutant_script_fails_when_a_hole_is_missed(monkeypatch, capsys):
+    monkeypatch.setattr(fuzz_mutants, "hunt", lambda *_, **__: trial.Tally())
+    assert fuzz_mutants.main(["bidi"]) == 1
+    assert "MISSED" in capsys.readouterr().out
+
+
+def test_a_case_that_never_ends_is_a_finding(monkeypatch):
+    def spin(data):
+        while True:
+            pass
+
+    monkeypatch.setattr(trial, "CPU_SECONDS", 0.05)
+    target = TARGETS["policy"](())
+    monkeypatch.setattr(target, "check", spin)
+    assert trial.attempt(target, {}).promise == "hang"
