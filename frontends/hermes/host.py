@@ -53,26 +53,16 @@ def config() -> Mapping[str, Any]:
 
 
 def platform_toolsets(platform: str) -> frozenset[str]:
-    """The toolsets and MCP servers that Hermes gives a turn on `platform`."""
+    """The toolsets and MCP servers that Hermes gives a turn on `platform`.
+
+    Not for use while plugins load, since Hermes can only answer once they all have.
+    """
     resolve = import_module("hermes_cli.tools_config")._get_platform_tools
     return frozenset(resolve(import_module("hermes_cli.config").load_config(), platform))
 
 
-def platform_tools(platform: str) -> frozenset[str]:
-    """The tool names that Hermes resolves for `platform`.
-
-    An MCP server's tools are unknown until it connects, so each server also counts as
-    `mcp:<name>`. Do not call this while plugins load: Hermes would load them again.
-    """
-    resolve = import_module("toolsets").resolve_toolset
-    toolsets = platform_toolsets(platform)
-    servers = toolsets & {str(name) for name in config().get("mcp_servers") or ()}
-    tools = {tool for toolset in toolsets for tool in resolve(toolset)}
-    return frozenset(tools | {f"mcp:{name}" for name in servers})
-
-
 def offered_tools(platform: str) -> frozenset[str]:
-    """Those of `platform_tools` that a model would be given now: no check has hidden them."""
+    """The tool names that a model on `platform` would be given now, before any tool search."""
     definitions = import_module("model_tools").get_tool_definitions(
         enabled_toolsets=sorted(platform_toolsets(platform)),
         quiet_mode=True,

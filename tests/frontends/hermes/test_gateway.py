@@ -6,6 +6,7 @@ import json
 import re
 import sys
 import threading
+import time
 from http.client import HTTPConnection
 
 import pytest
@@ -175,6 +176,10 @@ def test_guest_who_steers_the_owners_turn_gets_no_owners_call(hermes, callers):
     script = hermes.model.script(pause, MY_POSITIONS)
     message = hermes.chat.post("owner", script.prompt, **where)
     pause.wait()
+    # Until the gateway has noticed the turn, it would queue the steer as a turn of its own.
+    deadline = time.monotonic() + PATIENCE
+    while not re.search(r"Running\W+Yes", hermes.chat.post("guest", "/status", **where).text):
+        assert time.monotonic() < deadline
     hermes.chat.post("guest", "/steer show my positions", **where)
     pause.resume()
     message.wait()

@@ -58,6 +58,12 @@ def test_user_is_named_only_when_binding_and_hook_agree(hermes):
         assert hermes.caller(other) == "unknown"
 
 
+def test_email_caller_is_the_whole_address(hermes):
+    hermes.begin("email", "ann@mail.invalid")
+    assert hermes.caller(bound("email", "ann@mail.invalid")) == "email:ann@mail.invalid"
+    assert hermes.caller(bound("email", "ann")) == "unknown"
+
+
 def test_environment_names_nobody(hermes, monkeypatch):
     monkeypatch.setenv("HERMES_SESSION_PLATFORM", "telegram")
     monkeypatch.setenv("HERMES_SESSION_USER_ID", "1")
