@@ -10,6 +10,7 @@ from ..policy.shapes import narrow
 from .fault import UpstreamFault
 
 MAX_VALUES = 500_000  # bounds the memory that parsing takes, here and in the worker
+_MAX_ROW_VALUES = 2_000
 _MAX_DEPTH = 32
 _MAX_EXACT = 2**53 - 1
 _RPC_THROTTLED = (429, -32005)
@@ -37,32 +38,41 @@ def _refuse(constant: str) -> NoReturn:
 _DECODER = json.JSONDecoder(parse_int=_number, parse_float=_number, parse_constant=_refuse)
 
 
-def _flatten(body: bytes) -> bytes:
-    """Replaces what nests too deeply with null, so that one creator cannot fail a whole page."""
-    kept, start, depth = [], 0, 0
+def _count(text: bytes) -> int:
+    """About how many values a piece of JSON holds."""
+    bare = _STRINGS.sub(b"", text)
+    return bare.count(b",") + bare.count(b"[") + bare.count(b"{")
+
+
+def _prune(body: bytes, level: int, most: int) -> bytes:
+    """Replaces with null each array or object, `level` deep, that holds over `most` values."""
+    kept, copied, opened, depth = [], 0, 0, 0
     for token in _STRUCTURE.finditer(body):
         if token[0] in (b"[", b"{"):
             depth += 1
-            if depth == _MAX_DEPTH:
-                kept += [body[start : token.start()], b"null"]
+            if depth == level:
+                opened = token.start()
         elif token[0] in (b"]", b"}"):
-            if depth == _MAX_DEPTH:
-                start = token.end()
+            end = token.end()
+            if depth == level and end - opened > most and _count(body[opened:end]) > most:
+                kept += [body[copied:opened], b"null"]
+                copied = end
             depth -= 1
-    if depth:
-        raise ValueError("unbalanced")
-    return b"".join([*kept, body[start:]])
+    return b"".join([*kept, body[copied:]])
 
 
 def _parse(body: bytes) -> tuple[bytes, Any]:
-    if len(body) > MAX_VALUES:
-        bare = _STRINGS.sub(b"", body)
-        if bare.count(b",") + bare.count(b"[") + bare.count(b"{") > MAX_VALUES:
+    """One creator's monstrous metadata must cost only that market, not the page."""
+    # In a list, level 5 is a value inside a row's metadata, and level 4 the metadata itself.
+    levels = [4, 5]
+    while len(body) > MAX_VALUES and _count(body) > MAX_VALUES:
+        if not levels:
             raise UpstreamFault("too_large")
+        body = _prune(body, levels.pop(), _MAX_ROW_VALUES)
     try:
         return body, _DECODER.decode(body.decode())
     except RecursionError:
-        body = _flatten(body)
+        body = _prune(body, _MAX_DEPTH, 0)
         return body, _DECODER.decode(body.decode())
 
 

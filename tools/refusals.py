@@ -8,6 +8,7 @@ from ..policy.decide import Allow, Deny
 from ..policy.file import PolicyError
 from ..sandbox.admission import Busy
 from ..sandbox.confine import Unavailable
+from ..sandbox.confine.node import INSTALL as INSTALL_NODE
 from ..sandbox.fault import UpstreamFault, Violation
 from ..sandbox.worker import WorkerFailed, WorkerTimeout
 from .failure import Failure
@@ -61,7 +62,10 @@ def as_failure(error: Exception) -> Failure:
             message = f"The policy file closes every tool: {error}"
             return Failure("config", message, missing=[POLICY], reason="policy_file")
         case Unavailable():
-            return Failure("config", str(error), reason="no_sandbox")
+            missing = ["node" if INSTALL_NODE in error.remedy else "sandbox"]
+            return Failure(
+                "config", str(error), reason="no_sandbox", missing=missing, fix=error.remedy
+            )
         case Busy():
             message = "Too many calls are waiting. Nothing was spent; try again shortly."
             return Failure("rate_limited", message, limit="busy", retry_after_ms=_BUSY_RETRY_MS)

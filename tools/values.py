@@ -7,6 +7,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from ..policy.text import sanitize
 from .amounts import MAX_UINT, to_raw
 
 MAX_OUTCOMES = 20  # the contracts' own bound
@@ -18,6 +19,13 @@ UINT = r"^(0|[1-9][0-9]{0,77})$"
 
 def _fits_a_word(text: str) -> str:
     if int(text) > MAX_UINT:
+        raise ValueError
+    return text
+
+
+def _inert(text: str) -> str:
+    # An id has no box, so one that spells a directive, such as SILENT, is refused.
+    if sanitize(text, len(text)).changes:
         raise ValueError
     return text
 
@@ -40,7 +48,9 @@ Decimal = Annotated[str, Field(pattern=r"^-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?$")]
 Time = Annotated[
     str, Field(pattern=r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]{1,100})?Z$")
 ]
-Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,255}$")]
+Identifier = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,255}$"), AfterValidator(_inert)
+]
 MarketUrl = Annotated[str, Field(pattern=rf"^https://[a-z.-]+/market/{UUID}$")]
 Slug = Annotated[
     str,

@@ -82,6 +82,8 @@ def test_a_missing_runtime_is_named_with_its_remedy(new_rig, tmp_path):
     result = new_rig.fails("config", BUY, TRADE)
     assert "Node" in result["message"]
     assert (result["reason"], new_rig.upstream.tunnels) == ("no_sandbox", [])
+    assert result["missing"] == ["node"]
+    assert "Node.js" in result["fix"]
 
 
 def test_a_broken_policy_file_closes_even_the_offline_edge(rig):
