@@ -1,7 +1,7 @@
 """The path of every call.
 
-The first failing check wins: arguments, policy file, scope, network, wallet, key, a place in the
-queue, quota, sandbox. None of those sends anything.
+The first failing check wins: arguments, policy file, scope, network, wallet, key, quota, sandbox,
+a place in the queue. None of those sends anything, and the quota is charged once all have passed.
 """
 
 import threading
@@ -67,7 +67,6 @@ class Pipeline:
         self._lock = threading.Lock()
         self._tenants: dict[object, _Tenant] = {}
         self._pools: dict[str, Pool] = {}
-        self._unconfirmed: set[Pool] = set()
 
     def call(self, name: object, sent: object, caller: str) -> dict[str, Any]:
         tool = self._tools.get(name) if isinstance(name, str) else None
@@ -166,11 +165,10 @@ class Pipeline:
         for route, endpoint in endpoints(network).items():
             if route in grant.routes:
                 self._broker.check_pause(endpoint, key)
+        # Asked twice, so that a spent quota starts no process and a broken sandbox spends no quota.
+        within(quotas.check(policy, allow, grant.requests))
         pool = self._pool(policy.sandbox.backend)
-        # The first self-check waits for the quota, so that a refused call starts no process.
-        # Once one has failed it comes first, so that a broken sandbox drains no quota.
-        if pool in self._unconfirmed:
-            pool.ensure()
+        pool.ensure()
 
         def reserve_one() -> bool:
             reserved = quotas.reserve(policy, allow, 1) is None
@@ -180,9 +178,6 @@ class Pipeline:
         with self._admission.queue(grant.services, owner=allow.is_owner) as ticket:
             within(quotas.reserve(policy, allow, grant.requests))
             trace.allowed, trace.requests = True, grant.requests
-            self._unconfirmed.add(pool)
-            pool.ensure()
-            self._unconfirmed.discard(pool)
             ticket.wait(deadline)
             with pool.worker(deadline) as worker:
                 bridge = Bridge(
