@@ -18,7 +18,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..chat.database import Database
-from ..chat.threads import Threads, append
+from ..chat.threads import Threads
 from .figures import HEADER, Row, Timings, Unmeasurable, hardware
 
 FEW, PER_THREAD, TARGET = 1_000, 200, 1.5
@@ -37,12 +37,19 @@ def fill(path: Path, messages: int) -> list[tuple[str, int]]:
         for token in tokens:
             store.send(token, TEXT)
         with database.transaction(write=True) as sql:
-            threads = [thread for (thread,) in sql.execute("SELECT id FROM threads")]
-            for number in range(PER_THREAD - 2):
-                role, client_id = ("user", str(number)) if number % 2 else ("hermes", None)
-                for thread in threads:
-                    append(sql, thread, role, TEXT, database.clock(), client_id)
-        return [(token, store.send(token, TEXT).epoch - 1) for token in tokens]
+            # Each thread's older history, in one statement: a million sends would take minutes.
+            sql.execute(
+                "WITH RECURSIVE numbers(n) AS ("
+                "  SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?"
+                ") INSERT INTO messages (thread, epoch, id, role, client_id, text) "
+                "SELECT id, n, lower(hex(randomblob(8))), iif(n % 2, 'user', 'hermes'), "
+                "iif(n % 2, n, NULL), ? FROM numbers CROSS JOIN threads",
+                (PER_THREAD - 2, TEXT),
+            )
+        cursors = [(token, store.send(token, TEXT).epoch - 1) for token in tokens]
+        if sql.execute("SELECT count(*) FROM messages").fetchone()[0] != messages:
+            raise Unmeasurable("the database does not hold the stated number of messages")
+    return cursors
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from .contract import MAX_CURSOR, URL_SETTING, ChatError, Page, Receipt
 from .session import FOLDER_NAME, SHELL, SessionFile
-from .text import checked_text, refuse_secrets
+from .text import checked_client_id, checked_text, refuse_secrets
 from .wire import TIMEOUT_SECONDS, Wire
 
 PATIENCE_SECONDS = 660.0  # a whole rate window, and the backoff after it
@@ -64,7 +64,10 @@ class ChatClient:
     def send(self, text: str, client_id: str | None = None) -> Receipt:
         """Repeat a send whose outcome is unknown with the same `client_id`: it is stored once."""
         refuse_secrets(checked_text(text), self._keys)
-        fields = {"text": text, "client_id": client_id or secrets.token_urlsafe(16)}
+        fields = {
+            "text": text,
+            "client_id": checked_client_id(client_id) or secrets.token_urlsafe(16),
+        }
         return _parsed(_RECEIPT, self._request(self._file.load().token, "/api/chat/send", fields))
 
     def poll(self) -> Page:

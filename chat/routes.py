@@ -18,13 +18,12 @@ from starlette.types import Receive, Scope, Send
 
 from . import page
 from .contract import MAX_BODY, MAX_CURSOR, STATUS, TOKEN, ChatError
-from .text import checked_text
+from .text import checked_client_id, checked_text
 from .threads import Threads
 from .throttle import Network, Throttle, sender_address
 
 BODY_SECONDS = 10.0
 _LINGER_SECONDS = 2.0
-_MAX_CLIENT_ID = 128
 _CURSOR = re.compile(r"[0-9]{1,16}")
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -124,16 +123,7 @@ def _message(body: bytes) -> tuple[str, str | None]:
         raise ChatError("bad_request", "The body is not JSON in UTF-8.") from None
     if not isinstance(fields, dict):
         raise ChatError("bad_request", 'The body must be a JSON object with a "text".')
-    text, client_id = checked_text(fields.get("text")), fields.get("client_id")
-    if client_id is not None and not (
-        isinstance(client_id, str)
-        and 0 < len(client_id) <= _MAX_CLIENT_ID
-        and client_id.isprintable()
-    ):
-        raise ChatError(
-            "bad_request", f'"client_id" must be 1 to {_MAX_CLIENT_ID} printable characters.'
-        )
-    return text, client_id
+    return checked_text(fields.get("text")), checked_client_id(fields.get("client_id"))
 
 
 async def _refuse(_: Request, cause: Exception) -> Response:

@@ -8,6 +8,7 @@ from ..policy.secrets import leaks
 from ..policy.text import DEFAULT_LIMIT, sanitize
 from .contract import MAX_TEXT, ChatError
 
+_MAX_CLIENT_ID = 128
 _SHORTEST_KEY = 8  # anything shorter is a placeholder, and would match ordinary words
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _DRAWS_NOTHING = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp"})
@@ -26,6 +27,16 @@ def checked_text(text: object, limit: int = MAX_TEXT) -> str:
     if all(unicodedata.category(character) in _DRAWS_NOTHING for character in text):
         raise ChatError("bad_request", "The text is blank.")
     return text
+
+
+def checked_client_id(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, str) and 0 < len(value) <= _MAX_CLIENT_ID and value.isprintable():
+        return value
+    raise ChatError(
+        "bad_request", f'"client_id" must be 1 to {_MAX_CLIENT_ID} printable characters.'
+    )
 
 
 def refuse_secrets(text: str, keys: Iterable[str]) -> None:

@@ -202,6 +202,10 @@ def test_nothing_else_is_retried_and_retries_end(connect, pauses, answer, code, 
     assert len(server.seen) == requests
 
 
+def test_unusable_client_id_is_refused(served, connect):
+    assert code_of(connect(served.url).send, "hello", "\udcff") == "bad_request"
+
+
 def test_server_that_is_down_is_named_as_the_cause(connect):
     with reserved_port() as port:
         assert code_of(connect(f"http://127.0.0.1:{port}").send, "hello") == "unreachable"

@@ -143,6 +143,7 @@ def test_thread_is_passed_one_message_at_a_time_while_others_go_on(running):
     running.send(second.prompt, token)
     running.answered(running.send("another thread"))
     assert (second.requests, running.waiting(second.prompt).attempts) == ([], 0)
+    assert running.waiting(first.prompt).attempts == 1
     pause.resume()
     assert running.answered(token, 2) == ["first", "second"]
     assert first.prompt in json.dumps(second.requests[0])

@@ -3,6 +3,7 @@ import re
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from chat_server import PATIENCE, Served, new_token
@@ -115,11 +116,15 @@ def test_408_too_slow(served, token, monkeypatch):
     assert served.stored() == []
 
 
-@pytest.mark.parametrize("data", [b"", b"GET / HT", b"GET /x HTTP/1.1\r\nHost: x\r\n\r\nGET / HT"])
-def test_connection_that_never_finishes_its_headers_is_dropped(served, monkeypatch, data):
+@pytest.mark.parametrize("earlier", [b"", b"GET /x HTTP/1.1\r\nHost: x\r\n\r\n"])
+def test_connection_that_never_finishes_its_headers_is_dropped(served, monkeypatch, earlier):
     monkeypatch.setattr(server, "REQUEST_SECONDS", 0.2)
-    with socket.create_connection(("127.0.0.1", served.port), 4) as connection:
-        connection.sendall(data)
+    connection = socket.create_connection(("127.0.0.1", served.port), PATIENCE)
+    with connection, suppress(ConnectionError):
+        if earlier:
+            connection.sendall(earlier)
+            connection.recv(1)
+        connection.sendall(b"GET / HT")
         assert b"200 OK" not in connection.makefile("rb").read()  # times out if it is left open
 
 
