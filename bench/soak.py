@@ -6,6 +6,7 @@ The seed fixes the calls and the order of the faults. Which call each one hits d
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import random
 import threading
@@ -46,7 +47,7 @@ class Report:
     kills: int = 0
     faults: int = 0
     leftovers: int = 0  # processes, zombies among them
-    holdings: list[Holdings] = field(default_factory=list)  # after the warm-up, and at the end
+    holdings: list[Holdings] = field(default_factory=list)  # after each round
 
     @property
     def failures(self) -> Counter[str]:
@@ -54,7 +55,8 @@ class Report:
 
     @property
     def growth(self) -> Holdings:
-        return Holdings(*(last - first for first, last in zip(*self.holdings, strict=True)))
+        *_, warm, last = self.holdings
+        return Holdings(*(after - before for before, after in zip(warm, last, strict=True)))
 
 
 class Soak:
@@ -68,10 +70,12 @@ class Soak:
 
     def run(self, calls: int) -> Report:
         """The first fifth fills caches and free lists; growth is counted over the rest."""
+        # In three rounds, since the allocator settles only once threads have come and gone.
+        warm_up = [calls // 15] * 3
         rig, report = self._rig, self._report
         with rig.delphi() as delphi:
             answered(delphi, QUOTE)
-            for part, count in enumerate((calls // 5, calls - calls // 5)):
+            for part, count in enumerate([*warm_up, calls - sum(warm_up)]):
                 rig.upstream.misbehave(fault_rate=FAULT_RATE, seed=rig.seed + part)
                 numbers = iter(range(count))
                 with ThreadPoolExecutor(CALLERS) as threads:
@@ -116,6 +120,9 @@ class Soak:
 
 def _holdings() -> Holdings:
     gc.collect()
+    # glibc keeps freed pages for each thread's arena, which would read as growth.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     us = psutil.Process()
     connections = len(us.net_connections("tcp"))
     return Holdings(us.num_fds() - connections, connections, us.num_threads(), us.memory_info().rss)

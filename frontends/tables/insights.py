@@ -151,7 +151,7 @@ def budget(result: Result) -> RenderableType:
 
 
 def history(result: Result) -> RenderableType:
-    rows = []
+    rows: list[list[Cell]] = []
     for series in result["series"]:
         traded = [point["traded_price"] for point in series["points"]]
         ends = (traded[0], traded[-1]) if traded else (None, None)
