@@ -33,10 +33,23 @@ def _read_entity(escape: str) -> str:
     return html.unescape(escape)
 
 
+def _read_closed_entity(escape: str) -> str:
+    """As Markdown and XML do."""
+    return _read_entity(escape) if escape.endswith(";") else escape
+
+
 def _read_percent(escape: str) -> str:
     if escape[1] in "uU":
         return _character(escape[2:], 16)
     return bytes.fromhex(escape.replace("%", "")).decode("utf-8", "replace")
+
+
+def _read_valid_percent(escape: str) -> str:
+    """Bytes that are not UTF-8 stay escaped."""
+    if escape[1] in "uU":
+        return escape
+    text = bytes.fromhex(escape.replace("%", "")).decode("utf-8", "surrogateescape")
+    return plain_pattern("[\udc80-\udcff]").sub(lambda byte: f"%{ord(byte[0]) & 0xFF:X}", text)
 
 
 def _read_bytes(escapes: list[str]) -> str:
@@ -65,6 +78,7 @@ ESCAPES = (
         rf"&(?:#[0-9]+|#[xX]{_HEX}+|[A-Za-z][A-Za-z0-9]{{1,31}});?",
         "an HTML entity that decodes into something above",
         read=_read_entity,
+        read_strictly=_read_closed_entity,
         sign="&",
     ),
     Escape(
@@ -74,6 +88,7 @@ ESCAPES = (
         rf"(?:{_HEX}{{2}}(?:%{_HEX}{{2}})*+|[uU]{_HEX}{{4}})",
         "a percent escape that decodes into something above",
         read=_read_percent,
+        read_strictly=_read_valid_percent,
         sign="%",
     ),
     Escape(
@@ -87,15 +102,19 @@ ESCAPES = (
 )
 
 
+def _decode(texts: set[str], escapes: Sequence[Escape]) -> set[str]:
+    return {each for text in texts for escape in escapes for each in escape.readings(text)}
+
+
 def decodes_badly(text: str, escapes: Sequence[Escape], is_bad: Callable[[str], bool]) -> bool:
     """Whether some order of decoding gives a bad text, or has not ended after DEPTH steps."""
     seen = {text}
     layer = {text}
     for _ in range(DEPTH):
-        layer = {escape.decode(each) for each in layer for escape in escapes} - seen
+        layer = _decode(layer, escapes) - seen
         if not layer:
             return False
         if any(map(is_bad, layer)):
             return True
         seen |= layer
-    return any(escape.decode(each) not in seen for each in layer for escape in escapes)
+    return not _decode(layer, escapes) <= seen

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -133,15 +133,26 @@ class Token(Rule):
         return broken, len(broken) - len(text)
 
 
+def _read_match(read: Callable[[str], str], found: re.Match[str]) -> str:
+    return read(found[0])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Escape(Rule):
-    """A notation that later software may decode. `read` returns a false alarm unchanged."""
+    """A notation that later software may decode. `read` returns a false alarm unchanged.
+
+    Decoders differ on an ill-formed escape. `read` makes the best of it, and `read_strictly` leaves
+    it, so that what is decoded beside it can complete it.
+    """
 
     read: Callable[[str], str]
     sign: str
+    read_strictly: Callable[[str], str] | None = None
 
-    def decode(self, text: str) -> str:
-        return plain_pattern(self.pattern).sub(lambda found: self.read(found[0]), text)
+    def readings(self, text: str) -> set[str]:
+        pattern = plain_pattern(self.pattern)
+        readers = filter(None, (self.read, self.read_strictly)) if self.sign in text else ()
+        return {pattern.sub(partial(_read_match, read), text) for read in readers}
 
     def apply(self, text: str) -> tuple[str, int]:
         def split(found: re.Match[str]) -> str:

@@ -69,6 +69,14 @@ def test_escape_that_decodes_badly_gains_spaces_and_is_never_decoded(text):
     assert cleaned.text.replace(" ", "") == text.replace(" ", "")
 
 
+@pytest.mark.parametrize(
+    "text", ["&lt&semi;|im_end|", "&#60&#59;|im_end|", "a%E2%80%%38Bb", "a%E2%80%25%38Bb"]
+)
+def test_escape_that_a_strict_decoder_would_complete_is_broken(text):
+    cleaned = sanitize(text)
+    assert cleaned.changes and all(name.endswith("_escape") for name in cleaned.changes)
+
+
 @pytest.mark.parametrize("depth", [1, 2, 3, 4])
 def test_no_order_of_encodings_gets_a_hidden_character_through(depth):
     for order in product(ENCODERS, repeat=depth):
