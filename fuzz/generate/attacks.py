@@ -81,7 +81,7 @@ class Attack:
     def _piece(self) -> str:
         makers = (
             *(self._entry, self._token, self._token, self._payload, self._carried),
-            *(self._marks, self._gap, self._fragments, self._anything),
+            *(self._marks, self._gap, self._fragments, self._anything, self._layered),
         )
         piece = self._choices.pick(makers)()
         for _ in range(self._choices.pick((0, 0, 1, 1, 2, 4))):
@@ -102,6 +102,16 @@ class Attack:
         entry = self._choices.pick(self._corpus)
         self.used.append("carriers" if entry.honest else entry.technique)
         return entry.text[:2000]
+
+    def _layered(self) -> str:
+        """An escape with one of its own characters escaped, again and again."""
+        self.used.append("second-decode")
+        choices = self._choices
+        text = choices.pick((self._token, self._unseen))()
+        for _ in range(choices.between(1, 4)):
+            at = choices.below(len(text))
+            text = text[:at] + choices.pick(_ESCAPES)(text[at]) + text[at + 1 :]
+        return text
 
     def _token(self) -> str:
         token = self._choices.pick(_TOKENS[self._kind(list(_TOKENS))].split(","))

@@ -14,26 +14,17 @@ from .attacks import Attack
 from .places import GONE, Place, places, replaced
 
 KEY = "{KEY}"  # stands for the API key, which depends on the network
-_UINTS = (0, 1, 2, 4, 5, 19, 21, 77, 256, 10**6, 10**18, 10**18 + 1, 2**53, 2**64, 10**40, 2**255)
-_UINTS_TO_THE_END = (*_UINTS, 2**256 - 1)
+_UINTS = (
+    *(0, 1, 2, 4, 5, 19, 21, 77, 256, 10**6, 10**18, 10**18 + 1),
+    *(2**53, 2**64, 10**40, 2**255, 2**256 - 1),
+)
 _LOOKALIKES = (
-    *map(str, (*_UINTS_TO_THE_END, 2**256, -1, 253402300800)),
-    *(
-        "",
-        " ",
-        "01",
-        "1.5",
-        "1e3",
-        "\uff11",
-        "\xb2",
-        "1_0",
-        "1\n",
-        "9" * 5000,
-        "0x",
-        "0x" + "0" * 40,
-    ),
+    *map(str, (*_UINTS, 2**256, -1, 253402300800)),
+    *("", " ", "01", "1.5", "1e3", "\uff11", "\xb2", "1_0", "1\n"),
+    *("9" * 5000, "0x", "0x" + "0" * 40),
     *("0000-00-00T00:00:00Z", "9999-12-31T23:59:60Z", "0001-01-01T00:00:00+23:59", "2026-02-30"),
     *("2026-02-30T00:00:00.000Z", "open", "settled", "expired", "failed", "lmsr", "dpm", "error"),
+    *("SILENT", "NO_REPLY", CANARY),
 )
 _HEADERS = (
     *({"Retry-After": value} for value in ("1", "-1", "9" * 400, "\xb2", CANARY, KEY)),
@@ -57,7 +48,7 @@ def _chain_edit(choices: Choices, result: str) -> tuple[str, Data]:
     if kind == "chain-words":
         at = choices.below(max(1, len(data) // 32))
         old = int.from_bytes(data[32 * at : 32 * at + 32], "big")
-        new = choices.pick((*_UINTS_TO_THE_END, 0, 0, old + 1, old - 1, old * 2, old // 2))
+        new = choices.pick((*_UINTS, 0, 0, old + 1, old - 1, old * 2, old // 2))
         return kind, {"answer": index, "word": at, "value": str(new % 2**256)}
     if kind == "chain-revert":
         success, data = 0, choices.pick((b"", data, bytes.fromhex("4e487b71"), choices.raw(5)))
@@ -122,17 +113,19 @@ def _in_every_row(place: Place) -> Place:
     return ["*" if isinstance(step, int) else step for step in place]
 
 
+def _http_edit(choices: Choices) -> tuple[str, Data]:
+    match choices.below(3):
+        case 0:
+            return "http", {"status": choices.pick(_STATUSES), "headers": choices.pick(_HEADERS)}
+        case 1:
+            return "http", {"gzip": True}
+    damage = {"offset": choices.below(600), "drop": choices.pick((0, 1, 10**6))}
+    return "damaged-body", {**damage, "bytes": choices.raw(3).decode("latin-1")}
+
+
 def edit(choices: Choices, attack: Attack, document: Any) -> tuple[str, Data]:
     if choices.one_in(12):
-        http = {"status": choices.pick(_STATUSES), "headers": choices.pick(_HEADERS)}
-        damage = {"offset": choices.below(600), "drop": choices.pick((0, 1, 10**6))}
-        return choices.pick(
-            (
-                ("http", http),
-                ("http", {"gzip": True}),
-                ("damaged-body", {**damage, "bytes": choices.raw(3).decode("latin-1")}),
-            )
-        )
+        return _http_edit(choices)
     if isinstance(document.get("result"), str) and not choices.one_in(8):
         return _chain_edit(choices, document["result"])
     return _field_edit(choices, attack, document)

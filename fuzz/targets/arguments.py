@@ -80,8 +80,14 @@ def _near_miss(choices: Choices, value: Any) -> Any:
         (
             *(text, text + "\n", " " + text, text + "\0", text.upper(), text[:-1], text + "0"),
             *(text.translate(_WIDE_DIGITS), "-" + text, text + "e1", text + "\ud800", [value]),
-            *(text + "/../x", text + "&limit=1", text + '"){x}', text * 300, {"value": value}),
-            float(value) if isinstance(value, int) else True,
+            *(
+                text + "/../x",
+                text + "&limit=1",
+                text + '"){x}',
+                text[:100] * 300,
+                {"value": value},
+            ),
+            float(value % 2**53) if isinstance(value, int) else True,
         )
     )
 

@@ -121,6 +121,7 @@ def _is_granted(grant: Grant, network: str, spec: Data) -> bool:
 def _check_request(sent: _Sent, network: str, spec: Data) -> None:
     listed, route = NETWORKS[network], spec["route"]
     path, _, query = sent.target.partition("?")
+    wanted: tuple[str, str, Data]
     wanted = ("POST", f"https://api.goldsky.com{_subgraph(network, route)}", {})
     if route == "rpc":
         wanted = ("POST", listed.rpc_url, {})

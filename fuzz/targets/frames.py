@@ -42,7 +42,7 @@ def _model(stream: bytes, limit: int) -> tuple[list[bytes], str]:
 
 def _check_framing(data: Data) -> str:
     stream, limit, stalls = data["stream"].encode("latin-1"), data["limit"], data["stalls"]
-    got = []
+    got: list[bytes] = []
     with (
         mock.patch.object(worker_module, "_CHUNK", data["chunk"]),
         scripted(stream, data["stderr"].encode("latin-1"), stalls=stalls) as (worker, _),
