@@ -1,8 +1,7 @@
 import os
 
-import pytest
-
 import hermes_gensyn_delphi
+import pytest
 
 
 @pytest.fixture
