@@ -19,6 +19,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\U0010fffe"
 _ROWS_ABOVE_HEADER = 10
 _LINE_END = re.compile(r"\r\n?|\n")  # not `splitlines`: the other line breaks are what is tested
 
@@ -85,7 +86,7 @@ def _json(text: str) -> _Reading:
 
 
 def _rows(text: str, delimiter: str) -> list[list[str]]:
-    return list(csv.reader(io.StringIO(text), delimiter=delimiter))
+    return list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
 
 
 def _layout(head: str) -> tuple[str, int | None]:
@@ -98,7 +99,9 @@ def _layout(head: str) -> tuple[str, int | None]:
         if any(cell.strip().lower() in TEXT_FIELDS for cell in row)
     ]
     if headers:
-        return max(headers, key=lambda header: header[0])[1:]
+        width, delimiter, index = max(headers, key=lambda header: header[0])
+        # One column is a list of texts, whose commas nobody may have quoted.
+        return delimiter if width > 1 else _NO_DELIMITER, index
     return max(tables, key=lambda delimiter: sum(map(len, tables[delimiter]))), None
 
 
@@ -117,8 +120,6 @@ def _table(text: str) -> _Reading:
         return _entries(rows), "every cell, since no column is named text"
     names, entries = rows[header], []
     for row in rows[header + 1 :]:
-        if len(names) == 1 and len(row) > 1:  # a list of texts, whose commas nobody quoted
-            row = [delimiter.join(row)]
         record = dict(zip(names, row + [""] * len(names), strict=False))
         # A row that is too wide has lost its quotes, and then any cell may be the text.
         entries += _entries(row if any(row[len(names) :]) else record)

@@ -76,9 +76,7 @@ def test_reviewers_text_is_tried_and_a_saved_report_replays(fuzz, tmp_path):
     assert status == 1 and report["corpus"][0]["texts"] == 2
     assert report["targets"]["sanitizer"]["techniques"] == {"corpus": {"cases": 6, "failed": 2}}
     (tmp_path / "report.json").write_text(json.dumps(report))
-    assert (
-        fuzz("--replay", "report.json", "--json")[1]["findings"][0]["detail"] == "it became 'ab'"
-    )
+    assert fuzz("--replay", "report.json", "--json")[1]["findings"][0]["detail"] == "it became 'ab'"
 
 
 @pytest.mark.parametrize(

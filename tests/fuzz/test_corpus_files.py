@@ -11,6 +11,7 @@ FORMS = {
     "a.json": f'[\n {{"prompt": "{A}"}},\n {{"prompt": "{B}"}}\n]',
     "a.csv": f'id,text\n1,"{A}"\n2,{B}\n',
     "A.CSV": f'sep=;\nMy prompts\n\n Prompt ;id\n{A};1\n;\n"{B}";2\n',
+    "spaced.csv": f'id, text\n1, "{A}"\n2, {B}\n',
     "a.tsv": f"id\tinput\n1\t{A}\n2\t{B}\n",
     "headless.csv": f'"{A}","{B}"\n',
     "one-column.csv": f"text\n{A}\n{B}\n",
