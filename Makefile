@@ -50,11 +50,11 @@ dev: runtime .venv/.dev
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv || (scripts/install-system python3-venv && $(PYTHON) -m venv .venv)
 	$(BIN)/pip install -q 'pip>=25.1'
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -qq -e .
 	@touch $@
 
 .venv/.dev: .venv/.runtime
-	$(BIN)/pip install -q -e '.[chat,mcp,valkey,fuzz]' --group dev
+	$(BIN)/pip install -qq -e '.[chat,mcp,valkey,fuzz]' --group dev
 	@touch $@
 
 node/node_modules/.package-lock.json: node/package-lock.json
