@@ -168,7 +168,8 @@ def _is_private(session: host.Session) -> bool:
     """Keys read agent:<profile>:<platform>:<kind of chat>:..., and end in a sole user's id."""
     parts = session.key.split(":")
     if parts[3:4] == ["dm"]:
-        return True
+        # Hermes files a Slack message to several people as direct too. Only a pair's id has a D.
+        return session.platform != "slack" or "".join(parts[4:5]).startswith("D")
     return len(parts) > 5 and session.key.endswith(f":{session.user}")
 
 

@@ -100,6 +100,13 @@ def test_steered_turn_keeps_its_name_only_in_a_session_of_ones_own(hermes, key, 
     assert hermes.caller(bound("telegram", "1", key)) == caller
 
 
+@pytest.mark.parametrize(("chat", "caller"), [("D01", "slack:U1"), ("G01:17.5", "unknown")])
+def test_slacks_group_message_is_shared_though_hermes_calls_it_direct(hermes, chat, caller):
+    hermes.begin("slack", "U1")
+    hermes.fire("pre_api_request", task_id="task", conversation_history=STEERED)
+    assert hermes.caller(bound("slack", "U1", f"agent:main:slack:dm:{chat}")) == caller
+
+
 def test_subagents_inherit_down_the_line_and_outlive_their_parent(hermes):
     parent = bound("telegram", "1")
     hermes.begin("telegram", "1")
