@@ -134,6 +134,13 @@ class Database:
         self.close()
 
 
+def expanded(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ChatError("config", f"{path} is in a home folder that does not exist.") from None
+
+
 def files(path: Path) -> list[Path]:
     """The database and those of SQLite's side files that exist. The log holds messages too."""
     candidates = (path.with_name(path.name + suffix) for suffix in ("", "-wal", "-shm"))

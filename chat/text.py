@@ -1,17 +1,15 @@
 """What a message may hold on its way in, and what is taken out before a model reads it."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from ..policy.secrets import leaks
-from ..policy.text import DEFAULT_LIMIT, sanitize
+from ..policy.text import DEFAULT_LIMIT, is_blank, sanitize
 from .contract import MAX_TEXT, ChatError
 
 _MAX_CLIENT_ID = 128
 _SHORTEST_KEY = 8  # anything shorter is a placeholder, and would match ordinary words
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_DRAWS_NOTHING = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp"})
 
 
 def checked_text(text: object, limit: int = MAX_TEXT) -> str:
@@ -24,7 +22,7 @@ def checked_text(text: object, limit: int = MAX_TEXT) -> str:
         )
     if _SURROGATE.search(text):
         raise ChatError("bad_request", "The text is not valid Unicode.")
-    if all(unicodedata.category(character) in _DRAWS_NOTHING for character in text):
+    if is_blank(text):
         raise ChatError("bad_request", "The text is blank.")
     return text
 

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Mapping
 from ipaddress import ip_address
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 
@@ -112,9 +111,12 @@ class Wire:
 
 
 def _proxy(host: str, environ: Mapping[str, str]) -> str | None:
-    exempt = environ.get("no_proxy") or environ.get("NO_PROXY", "")
+    """As the broker chooses one. Neither may import the other, so a test compares the two."""
+    exempt = (environ.get("no_proxy") or environ.get("NO_PROXY", "")).lower().split(",")
+    domains = {entry.strip().removesuffix(":443").lstrip("*.") for entry in exempt} - {""}
+    direct = "*" in map(str.strip, exempt) or any(f".{host}".endswith(f".{x}") for x in domains)
     proxy = (environ.get("https_proxy") or environ.get("HTTPS_PROXY", "")).strip()
-    if not proxy or proxy_bypass_environment(host, {"no": exempt}):
+    if not proxy or direct:
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 

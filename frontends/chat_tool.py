@@ -10,7 +10,6 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from ..chat.contract import MAX_TEXT, URL_SETTING, ChatError
 from ..chat.text import cleaned
-from ..policy.file.callers import CHAT_PLATFORM, is_anonymous
 from ..policy.grants import Grant
 from ..policy.scopes import Scope
 from ..policy.secrets import leaks
@@ -73,10 +72,6 @@ class ChatRead(Result):
 
 
 def run(call: Call, arguments: ChatArguments) -> ChatSent | ChatRead:
-    if is_anonymous(call.caller) or call.caller.startswith(f"{CHAT_PLATFORM}:"):
-        # The first would share one thread with every other such caller; the second would loop.
-        message = "This caller is unidentified or is itself a chat thread, so it has no thread."
-        raise Failure("forbidden", message, reason="no_thread")
     try:
         client = _client(call)
         if arguments.text is None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .file import GUEST, OWNER, Policy
-from .file.callers import DEFAULT_RULE, canonical, is_anonymous
+from .file.callers import CHAT_PLATFORM, DEFAULT_RULE, canonical, is_anonymous
+from .file.resolve import DEFAULT_KEY
 from .scopes import Scope
 
 
@@ -51,6 +52,10 @@ def decide(policy: Policy, caller: str, scopes: Iterable[Scope]) -> Allow | Deny
                 f'The operator can add "{scope}" to scopes under [roles.{role.name}] in the policy'
                 " file, or give this caller another role under [callers].",
             )
+        # The first would share one thread with every other such caller; the second would loop.
+        if scope is Scope.CHAT and (is_anonymous(caller) or caller.startswith(f"{CHAT_PLATFORM}:")):
+            reason = "This caller is unidentified or is itself a chat thread, so it has no thread."
+            return Deny(caller, role.name, reason, scope, "No setting changes that.")
     return Allow(caller, role.name, f"{because}.", role.scopes)
 
 
@@ -80,5 +85,5 @@ def key_variable(policy: Policy, role: str, network: str) -> str | None:
 
 
 def key_variables(policy: Policy) -> set[str]:
-    """Every variable that may hold a key."""
-    return {key.env for key in policy.keys.values()}
+    """Every variable that may hold a key, even the usual one where no role sends it."""
+    return {DEFAULT_KEY.env, *(key.env for key in policy.keys.values())}

@@ -5,6 +5,7 @@ when it is used. Exit status: 0 for success, 1 for a failed call or check, 2 for
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -39,6 +40,9 @@ def main(argv: Sequence[str] | None = None, settings: Settings | None = None) ->
         if words[:1] == [name]:
             import_module(f".{name}", __package__).configure(command)
     args = parser.parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Strangers choose some of what is printed, and the locale may have no emoji.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         module = import_module(f".{args._command}", __package__)
         status: int = module.run(args, settings or Settings())

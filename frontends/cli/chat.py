@@ -17,13 +17,13 @@ from typing import TYPE_CHECKING
 
 from ...chat import lines
 from ...chat.contract import MAX_BODY, MAX_REPLY, POLL_SECONDS, URL_SETTING, ChatError
-from ...chat.database import FILE_NAME, Database
+from ...chat.database import FILE_NAME, Database, expanded
 from ...chat.inbox import MAX_ATTEMPTS, Inbox
 from ...chat.session import FOLDER_NAME, SHELL, tool_name
 from ...chat.text import refuse_secrets
 from ...chat.threads import MAX_THREADS
 from ...policy.text import reveal
-from ...tools.settings import API_KEY, Settings
+from ...tools.settings import Settings
 from . import main
 
 if TYPE_CHECKING:
@@ -102,8 +102,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Lines must reach a pipe at once, and survive a locale that has no emoji.
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+        sys.stdout.reconfigure(line_buffering=True)  # a line must reach a pipe at once
     try:
         args.action(args, settings)
     except ChatError as error:
@@ -244,12 +243,11 @@ def _keys(settings: Settings) -> tuple[str, ...]:
         raise ChatError(
             "config", f"Cannot tell which keys to keep out of the text. {error}"
         ) from None
-    return tuple((settings.get(name) or "").strip() for name in {API_KEY, *variables})
+    return tuple((settings.get(name) or "").strip() for name in variables)
 
 
 def _path(args: argparse.Namespace, settings: Settings) -> Path:
-    path: Path = args.db or settings.data_dir() / FILE_NAME
-    return path.expanduser()
+    return expanded(args.db or settings.data_dir() / FILE_NAME)
 
 
 def _text(words: list[str]) -> str:

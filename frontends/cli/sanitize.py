@@ -69,12 +69,11 @@ def _report(number: int, line: str, box: Untrusted, limit: int) -> str:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> int:
-    encoding = sys.stdout.encoding or "utf-8"
     for number, line in enumerate(_lines(sys.stdin.buffer), 1):
         box = Untrusted.of(line, args.limit)
         if args.json:
             shown = json.dumps(box.as_dict(), separators=(",", ":"))
         else:
             shown = _report(number, line, box, args.limit)
-        print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(shown, flush=True)
     return 0

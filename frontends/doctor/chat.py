@@ -16,7 +16,7 @@ from ...chat.wire import server_url
 from ...policy.file import Policy
 from ...tools.settings import Settings
 from ..hermes.opchat import PLATFORM
-from ..hermes.opchat_config import CHAT_TOOLSET, TOOLSETS, database_path, objection
+from ..hermes.opchat_config import CHAT_TOOLSET, TOOLSETS, database_path, objection, uncheckable
 from ..hermes.settings import HermesSettings
 from .check import Check
 from .exposure_gateway import config_fix, findings
@@ -93,6 +93,10 @@ def _database(path: Path, policy: Policy, answering: bool) -> Check:
 
 
 def _tools(profile: Profile, settings: Settings, policy: Policy) -> Check:
+    # Even inside Hermes this is not the gateway's process, so only the files can say.
+    if cause := uncheckable(profile.config, profile.variables, profile.multiplexes()):
+        fix = "Give the operator chat a Hermes home and a gateway of its own."
+        return Check("chat.tools", "fail", f"The adapter will refuse to connect. {cause}", fix)
     known = names(profile.get("known_plugin_toolsets", PLATFORM))
     lines: dict[str, object] = {
         "platform_toolsets": {PLATFORM: [*TOOLSETS, "no_mcp"]},
@@ -105,9 +109,12 @@ def _tools(profile: Profile, settings: Settings, policy: Policy) -> Check:
         # Importing Hermes would write to its home, so this goes by the files alone.
         found = reach(profile, policy, PLATFORM)
         others = {*found.dangers, *found.unvetted, *found.keep} - {*TOOLSETS, "no_mcp"}
-        if settings.get(URL_SETTING) and CHAT_TOOLSET not in known:
+        if profile.variables.get(URL_SETTING) and CHAT_TOOLSET not in known:
             others.add(CHAT_TOOLSET)
         refusal = f"Chat threads would also get {', '.join(sorted(others))}." if others else None
+        listed = names(profile.get("platform_toolsets", PLATFORM))
+        if all(toolset in known and toolset not in listed for toolset in TOOLSETS):
+            refusal = refusal or "Chat threads would get no Delphi tool."
         detail += " That is by config.yaml alone: `hermes gensyn doctor` asks Hermes."
     if refusal:
         detail = f"The adapter will refuse to connect. {refusal}"

@@ -13,7 +13,7 @@ from ...tools.settings import Settings
 from ..hermes import host
 from ..hermes.settings import HermesSettings
 from .check import Check, Status
-from .exposure_audience import ALLOW_ALL, KEYED, Audience, audiences, prefix
+from .exposure_audience import ALLOW_ALL, ALLOW_BOTS, KEYED, Audience, audiences, prefix
 from .exposure_gateway import config_fix, findings
 from .exposure_profile import Profile, Unreadable, flag, mapping, names
 from .exposure_tools import reach
@@ -59,7 +59,11 @@ def _checks(settings: Settings, policy: Policy) -> Iterator[Check]:
         yield _admits(name, audience, all(check.status == "pass" for check in (*own, *shared)))
         yield from own
     yield from shared
-    if not found:
+    if profile.variables.get("GATEWAY_RELAY_URL") or profile.platform("relay"):
+        detail = "A relay decides whom this gateway admits, so its audience cannot be checked."
+        fix = "For each platform behind the relay, follow docs/public-gateway.md."
+        yield Check("exposure.relay", "warn", detail, fix)
+    elif not found:
         yield _no_platform(profile)
     if profile.get("plugins", "isolation") == "host":
         detail = "Plugins run in a host process, where Hermes names no caller: all are one guest."
@@ -76,7 +80,7 @@ def _ask_hermes(platform: str) -> Collection[str]:
 
 def _other_profiles(profile: Profile) -> Iterator[tuple[str, Profile, Policy]]:
     """Those that this gateway also serves. A terminal in one can read the key of any."""
-    if not flag(profile.gateway_setting("multiplex_profiles")):
+    if not profile.multiplexes():
         return
     for config in sorted(profile.home.glob("profiles/*/config.yaml")):
         label = reveal(config.parent.name)
@@ -132,6 +136,7 @@ def _closing_fix(audience: Audience) -> str:
     listed = f"{prefix(audience.platform)}_ALLOWED_USERS"
     causes = audience.everyone + audience.crowds
     lines = {x: "false" if x.endswith(ALLOW_ALL) else "" for x in causes if x.isupper()}
+    lines |= {x: "none" for x in causes if x.endswith(ALLOW_BOTS)}
     lines[listed] = ",".join(audience.owners) or _YOU
     written = [
         f"# Remove {x} for {audience.platform} from config.yaml." for x in causes if x.islower()

@@ -9,6 +9,7 @@ from ...policy.file import OWNER, Policy
 from .exposure_profile import Profile, flag, mapping, names
 
 ALLOW_ALL = "_ALLOW_ALL_USERS"
+ALLOW_BOTS = "_ALLOW_BOTS"
 
 # Any of these variables turns its platform on, with no line in config.yaml.
 SWITCHES = {
@@ -60,9 +61,10 @@ _USER_LISTS = (
     "allowed_users",
 )
 _COPY_LIST = ("telegram", "discord", "whatsapp")
+_HAVE_BOTS = ("telegram", "discord", "slack", "feishu")
 
-# The operator chat is open by design and has checks of its own. Nobody writes to the other two.
-_ELSEWHERE = {"opchat", "homeassistant", "local", "gateway"}
+# The operator chat and the relay have checks of their own. Nobody writes to the others.
+_ELSEWHERE = {"opchat", "relay", "homeassistant", "local", "gateway"}
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ def _audience(profile: Profile, policy: Policy, platform: str) -> Audience:
         switches.append("GATEWAY" + ALLOW_ALL)
     everyone = [name for name in switches if flag(profile.variables.get(name))]
     everyone += [name for name, ids in lists.items() if "*" in ids]
+    everyone += _bots(profile, platform)
 
     users = {x for name, ids in lists.items() if name not in crowds for x in ids if x != "*"}
     users |= profile.paired(platform)
@@ -148,6 +151,15 @@ def _audience(profile: Profile, policy: Policy, platform: str) -> Audience:
         tuple(sorted(owners | set(filter(is_owner, users)))),
         is_owner("any stranger"),
     )
+
+
+def _bots(profile: Profile, platform: str) -> list[str]:
+    """Hermes then admits every bot before it looks at a list, and anyone can run a bot."""
+    name = prefix(platform) + ALLOW_BOTS
+    if not (value := profile.variables.get(name)):
+        name, value = "allow_bots", profile.platform(platform).get("allow_bots")
+    admitted = platform in _HAVE_BOTS and str(value).strip().lower() in ("mentions", "all")
+    return [name] if admitted else []
 
 
 def _lists(profile: Profile, platform: str, settings: tuple[str, ...]) -> dict[str, list[str]]:

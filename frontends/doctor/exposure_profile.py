@@ -33,6 +33,11 @@ class Profile:
         places = (self.config, self.get("gateway"), self._legacy)
         return next((x[key] for x in places if isinstance(x, dict) and key in x), None)
 
+    def multiplexes(self) -> bool:
+        """Whether the gateway serves other profiles too. The variable wins, if it is yes or no."""
+        written = flag(self.gateway_setting("multiplex_profiles"))
+        return flag(self.variables.get("GATEWAY_MULTIPLEX_PROFILES"), written)
+
     def platform_names(self) -> set[str]:
         return {str(name) for blocks in self._platform_maps() for name in blocks}
 

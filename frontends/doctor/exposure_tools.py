@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from ...policy.decide import decide
 from ...policy.file import OWNER, Policy
 from ..hermes.host import PLUGIN
+from ..hermes.opchat_config import CHAT_TOOLSET, TOOLSETS
 from .exposure_profile import Profile, flag, mapping, names
-
-OURS = (PLUGIN, f"{PLUGIN}-insights")
 
 _READS_KEY = "can read the API key and edit the policy"
 DANGERS = {
@@ -25,8 +24,8 @@ DANGERS = {
 _OUR_SERVER = "runs every call as the owner"
 
 HARMLESS = {
-    *OURS,
-    f"{PLUGIN}-chat",  # its scope is the policy's to give
+    *TOOLSETS,
+    CHAT_TOOLSET,  # its scope is the policy's to give
     *("web", "search", "x_search", "todo", "clarify", "context_engine", "no_mcp"),
     "delegation",  # a subagent gets no tool that its parent lacks
 }
@@ -69,7 +68,7 @@ def reach(profile: Profile, policy: Policy, platform: str, resolved: Collection[
             dangers[f"the MCP server {name}"] = _OUR_SERVER
             have.remove(name)
     unvetted = sorted(have - HARMLESS - DANGERS.keys())
-    keep = [*OURS, *(x for x in listed if x in HARMLESS and x not in (*OURS, "no_mcp")), "no_mcp"]
+    keep = [*TOOLSETS, *(x for x in listed if x in HARMLESS - {*TOOLSETS, "no_mcp"}), "no_mcp"]
     return Reach(
         dangers,
         unvetted,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...chat.database import FILE_NAME
+from ...chat.database import FILE_NAME, expanded
 from ...tools.settings import Settings
 from . import host
 from .opchat import PLATFORM
@@ -19,21 +19,19 @@ _DORMANT = (CHAT_TOOLSET, "kanban")
 
 def database_path(extra: Mapping[str, Any], settings: Settings) -> Path:
     """`platforms.opchat.extra.db`, which is relative to the plugin's data folder."""
-    return settings.data_dir() / Path(str(extra.get("db") or FILE_NAME)).expanduser()
+    return settings.data_dir() / expanded(Path(str(extra.get("db") or FILE_NAME)))
 
 
-def objection() -> str | None:
-    """None if a stranger's turn would get the Delphi tools and no others. Else cause and remedy.
-
-    Hermes rereads its configuration for each turn, so this is asked before each turn too.
-    """
-    config = host.config()
-    if host.shares_profiles():
+def uncheckable(
+    config: Mapping[str, Any], variables: Mapping[str, str], shares_profiles: bool
+) -> str | None:
+    """Why a turn's tools cannot be known in this gateway, with the remedy. None if they can."""
+    if shares_profiles:
         return (
             "This gateway serves several profiles, so a turn could get another profile's tools. "
             "Run the operator chat in a gateway of its own."
         )
-    proxy = os.environ.get("GATEWAY_PROXY_URL") or (config.get("gateway") or {}).get("proxy_url")
+    proxy = variables.get("GATEWAY_PROXY_URL") or (config.get("gateway") or {}).get("proxy_url")
     model = config.get("model")
     runtime = model.get("openai_runtime") if isinstance(model, dict) else None
     if proxy or str(runtime).strip().lower() == "codex_app_server":
@@ -41,6 +39,16 @@ def objection() -> str | None:
             "Turns are handed to another program, whose tools cannot be checked. "
             "Unset gateway.proxy_url, GATEWAY_PROXY_URL and model.openai_runtime."
         )
+    return None
+
+
+def objection() -> str | None:
+    """None if a stranger's turn would get the Delphi tools and no others. Else cause and remedy.
+
+    Hermes rereads its configuration for each turn, so this is asked before each turn too.
+    """
+    if cause := uncheckable(host.config(), os.environ, host.shares_profiles()):
+        return cause
     toolsets = host.platform_toolsets(PLATFORM)
     # Both are checked: an MCP server or a context engine names its tools only later, and another
     # plugin may register a tool under our toolset's name.

@@ -6,7 +6,7 @@ first text that needs them.
 """
 
 from .pipeline import DEFAULT_LIMIT, INPUT_LIMIT, PLACEHOLDER, ROUTINE, Cleaned, sanitize
-from .visible import reveal
+from .visible import is_blank, reveal
 
 __all__ = [
     "DEFAULT_LIMIT",
@@ -14,6 +14,7 @@ __all__ = [
     "PLACEHOLDER",
     "ROUTINE",
     "Cleaned",
+    "is_blank",
     "reveal",
     "sanitize",
 ]

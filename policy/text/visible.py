@@ -4,6 +4,15 @@ from .characters import ACCENT, CLASSES
 from .rule import unicode_pattern
 
 _HIDDEN = rf"[{''.join(row.pattern for row in CLASSES)}]+|\p{{M}}{{9,}}|{ACCENT}{{4,}}"
+# A code point with no glyph still draws a box.
+_DRAWN = rf"[^ {''.join(row.pattern for row in CLASSES if row.name != 'no_glyph')}]"
+
+
+def is_blank(text: str) -> bool:
+    """Whether `text` is nothing but white space and hidden code points."""
+    if text.isascii() and text.isprintable():
+        return not text.strip()
+    return not unicode_pattern(_DRAWN).search(text)
 
 
 def reveal(text: str) -> str:

@@ -7,6 +7,7 @@ from hermes_gensyn_delphi.chat.database import Database
 from hermes_gensyn_delphi.chat.inbox import Inbox
 from hermes_gensyn_delphi.chat.threads import Threads
 from hermes_gensyn_delphi.frontends.doctor import chat
+from hermes_gensyn_delphi.frontends.hermes.opchat_config import TOOLSETS
 from hermes_gensyn_delphi.policy.file import DEFAULT, parse
 from hermes_gensyn_delphi.tools.settings import Settings
 
@@ -88,3 +89,22 @@ def test_owners_memories_in_a_strangers_prompt_fail(doctor, tmp_path):
     (tmp_path / "memories").mkdir()
     (tmp_path / "memories" / "USER.md").write_text("Lives in a lighthouse.")
     assert doctor(ON)["chat.memory"].status == "fail"
+
+
+@pytest.mark.parametrize(
+    ("config", "dotenv", "cause"),
+    [
+        ({"gateway": {"multiplex_profiles": True}}, "", "several profiles"),
+        ({}, "GATEWAY_MULTIPLEX_PROFILES=1", "several profiles"),
+        ({"gateway": {"proxy_url": "https://other.example"}}, "", "another program"),
+        ({}, "GATEWAY_PROXY_URL=https://other.example", "another program"),
+        ({}, "OPERATOR_CHAT_URL=https://chat.example", "hermes-gensyn-delphi-chat"),
+        ({"known_plugin_toolsets": {"opchat": list(TOOLSETS)}}, "", "no Delphi tool"),
+    ],
+)
+def test_whatever_the_adapter_would_refuse_fails(doctor, tmp_path, config, dotenv, cause):
+    sound = {**ON, "platform_toolsets": {"opchat": ["no_mcp"]}}
+    assert doctor(sound)["chat.tools"].status == "pass"
+    (tmp_path / ".env").write_text(dotenv)
+    check = doctor({**sound, **config})["chat.tools"]
+    assert (check.status, cause in check.detail) == ("fail", True)

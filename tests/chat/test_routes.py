@@ -74,6 +74,7 @@ def test_400_bad_request(served, token):
     bodies = [
         *(b"", b"hello", b"[]", b"null", b"{}", b'{"text": 5}', b'{"text": null}', b"[" * 30_000),
         *(b'{"text": ""}', b'{"text": " \\n\\t"}', b'{"text": "\\u200b\\u00a0"}'),
+        *(b'{"text": "\\u3164"}', b'{"text": "\\ufe0f\\u2800"}'),
         *(b'{"text": "\\ud800"}', b'{"text": "\xff"}', '{"text": "a"}'.encode("utf-16")),
         *(b'{"text": "a", "client_id": %s}' % bad for bad in (b"5", b'""', b"[]", b'"\\ud800"')),
         json.dumps({"text": "a", "client_id": "x" * 129}).encode(),

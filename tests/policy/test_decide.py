@@ -108,3 +108,18 @@ def test_a_key_bound_under_another_name_does_not_escape_as_the_default():
         keys.main = { env = "DELPHI_API_ACCESS_KEY", networks = ["mainnet"] }
     """)
     assert keys_of(policy, "telegram:1") == [None, "DELPHI_API_ACCESS_KEY"]
+
+
+def test_a_caller_who_can_have_no_thread_is_denied_the_chat_whatever_their_role():
+    policy = parse(b'roles.guest.scopes = ["chat", "local"]')
+    assert isinstance(decide(policy, "telegram:1", [Scope.CHAT]), Allow)
+    for caller in ("unknown", "telegram:\n", "opchat:0123"):
+        assert isinstance(decide(policy, caller, [Scope.CHAT]), Deny)
+        assert isinstance(decide(policy, caller, [Scope.LOCAL]), Allow)
+
+
+def test_the_usual_variable_is_guarded_even_when_no_role_sends_it():
+    assert key_variables(parse(b'keys.default.env = "MY_KEY"')) == {
+        "MY_KEY",
+        "DELPHI_API_ACCESS_KEY",
+    }

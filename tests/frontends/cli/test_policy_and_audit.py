@@ -1,3 +1,4 @@
+import io
 import json
 import stat
 
@@ -112,3 +113,20 @@ def test_audit_says_when_there_is_no_trail_or_it_is_newer(run, tmp_path):
     status, _, errors = run("audit", file)
     assert status == 1
     assert "newer version" in errors
+
+
+def test_a_strangers_id_that_the_terminal_cannot_encode_is_escaped(settings, path, monkeypatch):
+    caller = "irc:\U0001f600"
+    path.write_text(f'audit.file = "a.jsonl"\ncallers."{caller}" = "blocked"', "utf-8")
+    event = AuditEvent(caller, "blocked", "delphi_get_market", "refused", "scope")
+    AuditTrail().record(event, path.with_name("a.jsonl"))
+    for words in (["audit"], ["policy", "check"]):
+        terminal = io.TextIOWrapper(io.BytesIO(), "latin-1")
+        monkeypatch.setattr("sys.stdout", terminal)
+        assert main(words, settings) == 0
+        assert rb"irc:\U0001f600" in terminal.buffer.getvalue()
+
+
+def test_a_database_in_nobodys_home_is_an_error_and_not_a_crash(run):
+    status, _, said = run("chat", "inbox", "--db", "~no-such-user/chat.db")
+    assert (status, "home folder" in said) == (1, True)

@@ -104,6 +104,8 @@ def test_configuration_in_the_manual_passes(audit, tmp_path):
         ("GATEWAY_ALLOWED_USERS=*", {}, "GATEWAY_ALLOWED_USERS"),
         ("TELEGRAM_GROUP_ALLOWED_CHATS=-100", {}, "TELEGRAM_GROUP_ALLOWED_CHATS"),
         ("TELEGRAM_GROUP_ALLOWED_USERS=-100", {}, "TELEGRAM_GROUP_ALLOWED_USERS"),
+        ("TELEGRAM_ALLOW_BOTS=all", {}, "TELEGRAM_ALLOW_BOTS"),
+        ("", {"telegram": {"allow_bots": "mentions"}}, "allow_bots"),
         ("", {"telegram": {"allow_from": ["*"]}}, "allow_from"),
         ("", {"platforms": {"telegram": {"group_allowed_chats": [-5]}}}, "group_allowed_chats"),
     ],
@@ -316,3 +318,24 @@ raise SystemExit(main(["doctor", "--json"]))
     done = subprocess.run([sys.executable, "-P", "-c", program], env=environ, capture_output=True)
     checks = {check["id"]: check["status"] for check in json.loads(done.stdout)["checks"]}
     assert (done.returncode, checks["exposure.telegram.tools"]) == (1, "fail")
+
+
+def test_relay_is_never_reported_as_no_platform(audit):
+    assert statuses(audit("GATEWAY_RELAY_URL=wss://canary.example")) == {"relay": "warn"}
+    config = {"platforms": {"relay": {"enabled": True, "extra": {"relay_url": "wss://canary"}}}}
+    assert statuses(audit("", config)) == {"relay": "warn"}
+
+
+@pytest.mark.parametrize(
+    ("value", "written", "served"), [("1", False, True), ("off", True, False), ("?", True, True)]
+)
+def test_variable_decides_whether_other_profiles_are_served(
+    audit, tmp_path, value, written, served
+):
+    other = tmp_path / "profiles/other"
+    other.mkdir(parents=True)
+    (other / "config.yaml").touch()
+    (other / ".env").write_text(PUBLIC)
+    config = {"gateway": {"multiplex_profiles": written}}
+    checks = audit(f"GATEWAY_MULTIPLEX_PROFILES={value}", config)
+    assert ("other/telegram.tools" in checks) == served

@@ -25,6 +25,7 @@ import gateway.run
 RISKY = {"terminal", "read_file", "execute_code", "session_search", "memory", "cronjob"}
 kinds = "dm", "group"
 strangers = [SessionSource(Platform.TELEGRAM, "-5", chat_type=x, user_id="9") for x in kinds]
+strangers.append(SessionSource(Platform.TELEGRAM, "-5", user_id="9", is_bot=True))
 clean, answers = dict(os.environ), []
 for home in sys.argv[1:]:
     os.environ.clear()
@@ -54,6 +55,9 @@ CASES = [
     ("GATEWAY_ALLOW_ALL_USERS=1", {"platforms": {"telegram": {"extra": {"allow_from": [1]}}}}),
     ("TELEGRAM_GROUP_ALLOWED_CHATS=-5", {"platform_toolsets": {"telegram": "web"}}),
     ("TELEGRAM_GROUP_ALLOWED_USERS=-5", {"platform_toolsets": {"telegram": ["debugging"]}}),
+    ("TELEGRAM_ALLOWED_USERS=1\nTELEGRAM_ALLOW_BOTS=Mentions", {}),
+    ("TELEGRAM_ALLOWED_USERS=1", {"telegram": {"allow_bots": "all"}}),
+    ("TELEGRAM_ALLOW_BOTS=none", {"telegram": {"allow_bots": "all"}}),
     ("", {"telegram": {"allow_from": ["*"]}, "platform_toolsets": {"telegram": []}}),
     ("", {"telegram": {"group_allowed_chats": [-5]}, "platform_toolsets": {"telegram": ["safe"]}}),
     (OPEN, {"platform_toolsets": {"telegram": ["all"]}, "thread_sessions_per_user": "yes"}),
