@@ -82,6 +82,8 @@ def serve(delphi: Delphi, caller: str, *, chat: bool) -> None:
 
     async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         result = await anyio.to_thread.run_sync(delphi.call, name, arguments, caller)
+        # The SDK answers a cancelled request itself, and a second answer would end the server.
+        await anyio.lowlevel.checkpoint_if_cancelled()
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=to_text(result))],
             structuredContent=result,

@@ -1,12 +1,15 @@
 import json
 import sys
+import threading
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
 import jsonschema
+import pytest
 from hermes_gensyn_delphi.demo import samples
 from insight_calls import lift_quota
-from mcp import ClientSession, StdioServerParameters
+from mcp import ClientSession, McpError, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
 MARKET = {"market_id": samples.FED_CUT}
@@ -30,14 +33,20 @@ CALLS = [
 ]
 
 
-def converse(environ, calls, *flags):
-    """The listed tools and the results, through the official client, which checks each schema."""
+@asynccontextmanager
+async def connected(environ, *flags):
     command = str(Path(sys.executable).with_name("hermes-gensyn"))
     server = StdioServerParameters(command=command, args=["mcp", *flags], env=environ)
+    async with stdio_client(server, sys.__stderr__) as pipes, ClientSession(*pipes) as session:
+        await session.initialize()
+        yield session
+
+
+def converse(environ, calls, *flags):
+    """The listed tools and the results, through the official client, which checks each schema."""
 
     async def run():
-        async with stdio_client(server, sys.__stderr__) as pipes, ClientSession(*pipes) as session:
-            await session.initialize()
+        async with connected(environ, *flags) as session:
             tools = (await session.list_tools()).tools
             return {t.name: t for t in tools}, [await session.call_tool(*call) for call in calls]
 
@@ -73,3 +82,26 @@ def test_refusals_are_typed_errors_and_follow_the_named_caller(environ):
 def test_the_chat_tool_is_listed_only_with_its_server_and_not_as_read_only(environ):
     tools, _ = converse({**environ, "OPERATOR_CHAT_URL": "http://127.0.0.1:9"}, [])
     assert tools["chat_hermes"].annotations.readOnlyHint is False
+
+
+def test_a_cancelled_call_does_not_end_the_server(environ, upstream):
+    arrived, release = threading.Event(), threading.Event()
+    upstream.intercept = lambda _: arrived.set() or (release.wait(60) and None)
+    meta = ("delphi_query_subgraph", {"mode": "meta"})
+
+    async def cancelled(session):
+        with pytest.raises(McpError, match="cancelled"):
+            await session.call_tool(*meta)
+
+    async def run():
+        async with connected(environ) as session:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(cancelled, session)
+                await anyio.to_thread.run_sync(arrived.wait, 60)
+                notice = types.CancelledNotification(params={"requestId": 1})
+                await session.send_notification(types.ClientNotification(notice))
+            release.set()
+            with anyio.fail_after(60):
+                return [(await session.call_tool(*meta)).isError for _ in range(3)]
+
+    assert anyio.run(run) == [False] * 3
