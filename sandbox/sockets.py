@@ -70,8 +70,9 @@ class _Stream(httpcore.NetworkStream):
         server_hostname: str | None = None,
         timeout: float | None = None,
     ) -> httpcore.NetworkStream:
+        name = server_hostname and server_hostname.strip("[]")
         try:
-            return _Stream(self._inner.start_tls(ssl_context, server_hostname, _remaining()))
+            return _Stream(self._inner.start_tls(ssl_context, name, _remaining()))
         except httpcore.TimeoutException:
             self.close()
             raise
@@ -97,7 +98,7 @@ class Sockets(httpcore.NetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[Any] | None = None,
     ) -> httpcore.NetworkStream:
-        addresses = self._resolve(host, port)
+        addresses = self._resolve(host.strip("[]"), port)
         if self._public_only and not all(map(is_public, addresses)):
             raise UpstreamFault("private_address")
         # Connecting to the checked address, not the name, leaves no second look-up to rebind.

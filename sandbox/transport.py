@@ -9,6 +9,7 @@ import ssl
 import threading
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -30,16 +31,29 @@ class Reply(NamedTuple):
     body: bytes  # empty unless the status is 200
 
 
+def _exempts(entry: str, host: str) -> bool:
+    """Whether one entry of NO_PROXY covers the host. A port in it is ignored."""
+    if entry == "*":
+        return True
+    name = entry.partition(":")[0] if entry.count(":") == 1 else entry.partition("]")[0].lstrip("[")
+    try:
+        address = ip_address(host)
+    except ValueError:
+        name = name.strip("*.")
+        return bool(name) and f".{host.rstrip('.')}".endswith(f".{name}")
+    try:
+        return address in ip_network(name, strict=False)
+    except ValueError:
+        return False
+
+
 def proxy_for(environ: Mapping[str, str], host: str) -> str | None:
     """The proxy that requests to this host go through, if any."""
-    proxy = environ.get("https_proxy") or environ.get("HTTPS_PROXY")
+    proxy = environ.get("https_proxy", "").strip() or environ.get("HTTPS_PROXY", "").strip()
     if not proxy:
         return None
-    for entry in (environ.get("no_proxy") or environ.get("NO_PROXY") or "").split(","):
-        name = entry.strip().lower().removesuffix(":443").lstrip("*.")
-        if entry.strip() == "*" or (name and f".{host}".endswith(f".{name}")):
-            return None
-    return proxy.strip()
+    exempt = (environ.get("no_proxy") or environ.get("NO_PROXY") or "").lower().replace(",", " ")
+    return None if any(_exempts(entry, host) for entry in exempt.split()) else proxy
 
 
 def _proxy(url: str, context: ssl.SSLContext) -> httpcore.Proxy:
@@ -108,7 +122,9 @@ class Transport:
         body: bytes | None,
         deadline: float,
     ) -> Reply:
-        url = httpcore.URL(scheme="https", host=endpoint.host, port=endpoint.port, target=target)
+        # httpcore puts the host in the Host and CONNECT lines as it is. `Sockets` unwraps it.
+        host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
+        url = httpcore.URL(scheme="https", host=host, port=endpoint.port, target=target)
         pool = self._pool(endpoint)
         reset = DEADLINE.set(deadline)
         try:
@@ -122,7 +138,10 @@ class Transport:
         # Without `from None`, a traceback would quote what upstream sent.
         except httpcore.TimeoutException:
             raise UpstreamFault("deadline") from None
-        except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError):
+        except httpcore.ProxyError as error:
+            login_refused = str(error).startswith("407 ")
+            raise UpstreamFault("proxy_setting" if login_refused else "connection") from None
+        except (httpcore.NetworkError, httpcore.ProtocolError):
             raise UpstreamFault("connection") from None
         finally:
             DEADLINE.reset(reset)

@@ -24,7 +24,11 @@ _FIXED: dict[Cause, tuple[ErrorType, bool, str]] = {
     ),
     "too_large": ("invalid_response", False, "The reply was too large. Ask for fewer rows."),
     "malformed": ("invalid_response", False, "The reply was malformed."),
-    "proxy_setting": ("config", False, "HTTPS_PROXY is invalid. Set it to an http or https URL."),
+    "proxy_setting": (
+        "config",
+        False,
+        "HTTPS_PROXY is invalid. Set it to an http or https URL, with a login if one is needed.",
+    ),
     "certificate_setting": (
         "config",
         False,
