@@ -1,5 +1,6 @@
 """What a tool's `run` is given: the caller, the network, and reads through the sandbox."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,6 +54,10 @@ class Call:
         """By the grant. The quota may end sooner."""
         bridge = self._open
         return bridge.grant.requests + bridge.grant.extra_requests - len(bridge.sent)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._open.deadline - time.monotonic()
 
     def market(self, address: str) -> dict[str, Any]:
         row: dict[str, Any] = self._read(RestRead(Route.MARKET, {"address": address}))

@@ -66,7 +66,8 @@ class OnChain:
         # The gateways accept no other collateral.
         if self.decimals is None or not 6 <= self.decimals <= 18:
             message = "The collateral token's decimals could not be read."
-            raise Failure("upstream", message, reason="no_decimals")
+            may_pass = not self.foreign_collateral
+            raise Failure("upstream", message, reason="no_decimals", retryable=may_pass)
         return self.decimals
 
     def state(self) -> State:

@@ -29,6 +29,9 @@ _NAMES = {
     "fbc05cd6": "quoteBuyExactOut",
     "e2395c2a": "quoteSellExactIn",
     "e18e7875": "spotImpliedProbability",
+    "b8abeeec": "spotImpliedProbabilities",
+    "89b603c2": "spotPrice",
+    "d4dfadbf": "getMarket",
     "d59c9eb6": "marketStatus",
     "82bfefc8": "TOKEN",
 }

@@ -168,7 +168,7 @@ def run(call: Call, arguments: WalletArguments) -> Portfolio:
     read, unread = _read(call, wallet)
     sound = [p for p in read if isinstance(p, Position) and int(p.outcome_idx) < MAX_OUTCOMES]
     # A trade between two pages can make a row come twice.
-    unique = {(p.market_proxy, p.outcome_idx): p for p in sound}.values()
+    unique = {(p.id, p.market_proxy, p.outcome_idx): p for p in sound}.values()
     held = [p for p in unique if p.shares != "0" and not p.redeemed_or_liquidated]
     # What has no value is the last thing to leave out, then the largest.
     lines = sorted(_lines(call, held) if held else (), key=lambda x: (bool(x.worth.basis), -x.wad))

@@ -11,9 +11,10 @@ from ..market_rows import contradicts, market_id, question_of
 from .matching import Score
 
 PAGE = 50
+_SECONDS_KEPT = 10  # for the page in hand and the probabilities
 
 Row = Mapping[str, Any]
-Stop = Literal["page_limit", "quota", "upstream", "found"]
+Stop = Literal["page_limit", "quota", "time", "upstream", "found"]
 
 
 class Hit(NamedTuple):
@@ -64,6 +65,8 @@ class Scan:
             return "found"
         if self.pages >= until_page:
             return "page_limit"
+        if self.pages and self.call.seconds_left < _SECONDS_KEPT:
+            return "time"
         # One request stays for the probabilities.
         return None if self.call.afford(2) else "quota"
 

@@ -19,13 +19,7 @@ from ..chain import LOOKUP, STATE, Question, Snapshot
 from ..declaration import INSIGHTS, Tool
 from ..failure import Failure
 from ..faults import malformed
-from ..market_rows import (
-    MarketRow,
-    address_of,
-    outcomes_of,
-    question_of,
-    read_row,
-)
+from ..market_rows import MarketRow, outcomes_of, question_of, read_row
 from ..paging import next_skip
 from ..results import Noticed, Result, Sometimes
 from ..values import MAX_OUTCOMES, UUID, Address, Decimal, MarketUrl, Slug, Status, Time
@@ -35,6 +29,8 @@ from .scan import Hit, Row, Scan, Stop
 from .trouble import Trouble, trouble
 
 MAX_PAGES = 8  # with the chain read, this fits a default guest's minute
+_LABEL_CHARACTERS = 800  # a market's labels share these, which bounds the text to sanitize
+_ADDRESS = re.compile(r"(?<![0-9a-z])0x[0-9a-f]{40}(?![0-9a-z])")
 
 
 class SearchArguments(Arguments):
@@ -88,7 +84,9 @@ def _by_words(query: str) -> Callable[[Row], Score | None]:
     # Only what a person would see can match: hidden text must not lift a market in the ranking.
     def judge(raw: Row) -> Score | None:
         question = question_of(raw)
-        labels = filter(None, map(Untrusted.optional, outcomes_of(raw)[:MAX_OUTCOMES]))
+        outcomes = outcomes_of(raw)[:MAX_OUTCOMES]
+        limit = min(TEXT_LIMITS[0], _LABEL_CHARACTERS // max(len(outcomes), 1))
+        labels = filter(None, (Untrusted.optional(outcome, limit) for outcome in outcomes))
         return score(wanted, question.text if question else "", [box.text for box in labels])
 
     return judge
@@ -109,7 +107,9 @@ def _by_link(query: str, network: Network) -> Callable[[Row], Score | None] | No
 def _scan(call: Call, arguments: SearchArguments) -> tuple[Scan, Literal[Status, "any"]]:
     link = _by_link(arguments.query, call.network)
     scan = Scan(call, arguments.category, link or _by_words(arguments.query), bool(link))
-    if address := address_of(arguments.query.strip()):
+    # Beside a link, an address is more likely a referrer's wallet than the market.
+    if not link and (named := _ADDRESS.search(arguments.query.lower())):
+        address = named[0]
         try:
             scan.hits[address] = Hit(Score(1, 0), call.market(address))
             scan.seen.add(address)

@@ -1,5 +1,6 @@
 import pytest
 from hermes_gensyn_delphi.demo import Reply, samples
+from hermes_gensyn_delphi.tools.insights import scan
 from insight_calls import ask, raw
 
 GUEST = "telegram:7"
@@ -43,6 +44,16 @@ def test_different_queries_give_their_own_markets_and_no_match_gives_none(delphi
         ("Will the Straße reopen?", "strasse", "Will the street reopen?"),
         ("Who wins the election?", "elections", "Who wins the selection?"),
         ("Gold above $4,000?", "gold 4000", "Gold above $40,000?"),
+        ("Will the ECB cut?", "What's the ECB's odds?", "Will the S&P fall?"),
+        ("Will the ECB cut?", "how likely is it that the ECB cuts", "Will the BoE cut?"),
+        ("Solana above $100,000?", "solana price 100k", "Solana above $100?"),
+        ("Will Solana rise?", "current solana price", "Will the price of tea rise?"),
+        ("A cut of 25 bps to 7.50%?", "25bps 7.5%", "A cut of 50 bps to 7.05%?"),
+        ("Will the U.S. ban GPT-5?", "US gpt5", "Will the U.K. ban GPT-4?"),
+        ("Which country drops its tax?", "countries taxes", "Which county drops its taxi?"),
+        ("Zinc up in Q4?", "zinc q4", "Zinc up in Q3, 4 times?"),
+        ("2026年DOGE会涨吗", "doge", "2026年SOL会涨吗"),
+        ("東京でサッカーが開催されるか", "サッカー", "東京でサッカリンが売られるか"),
         ("明天上海会下雨吗", "上海", "明天北京会下雨吗"),
         ("क्या दाल महंगी होगी", "दाल", "क्या दिल जीतेगा"),
     ],
@@ -91,6 +102,21 @@ def test_a_scan_that_stops_early_says_how_far_it_looked_and_where_to_go_on(delph
     assert found(delphi, "walrus", skip=first["next_skip"]) == [last.id]
 
 
+def test_a_scan_that_runs_short_of_time_gives_what_it_has(delphi, upstream, monkeypatch):
+    monkeypatch.setattr(scan, "_SECONDS_KEPT", 60)
+    crowd(upstream.world, 60, liquidity=10)
+    result = ask(delphi, "search_markets", query="inflation")
+    assert (result["stopped_by"], result["next_skip"]) == ("time", 50)
+    assert result["markets"][0]["outcomes"][0]["probability"]
+
+
+def test_many_labels_share_the_text_that_is_searched(delphi, upstream):
+    label = "x " * 100 + "walrus"
+    few = upstream.world.add_market(outcomes=[label] * 2)
+    upstream.world.add_market(outcomes=[label] * 20)
+    assert found(delphi, "walrus") == [few.id]
+
+
 def test_a_scan_ends_with_the_guests_quota_and_still_has_probabilities(delphi, upstream):
     crowd(upstream.world, 200, liquidity=10)
     for _ in range(7):
@@ -105,7 +131,8 @@ def test_a_scan_ends_with_the_guests_quota_and_still_has_probabilities(delphi, u
 def test_a_link_or_an_address_finds_that_market_whatever_its_status(delphi, upstream, market):
     link = upstream.world.markets[market].url
     assert found(delphi, f"look at {link}?ref=x") == [market]
-    assert found(delphi, market.upper().replace("0X", "0x")) == [market]
+    assert found(delphi, f"{link}?ref={samples.WALLET}") == [market]
+    assert found(delphi, f"what about {market.upper()}?") == [market]
 
 
 def test_a_link_to_another_network_is_named_as_such(delphi, upstream):
