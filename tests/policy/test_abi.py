@@ -1,5 +1,5 @@
 import pytest
-from hermes_gensyn_delphi.policy.abi import Returned, decode_multicall
+from hermes_gensyn_delphi.policy.abi import MAX_RETURN_BYTES, Returned, decode_multicall
 from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
 
 CALLS = [ContractCall("0x0", Function.PROBABILITIES), ContractCall("0x0", Function.QUOTE_BUY)]
@@ -31,3 +31,14 @@ def test_an_odd_answer_costs_only_its_own_call():
 def test_any_other_layout_is_refused(words):
     with pytest.raises(ValueError):
         decode(words)
+
+
+def test_data_at_another_offset_or_past_the_limit_is_refused():
+    count = MAX_RETURN_BYTES // 32 + 1
+    for words in (changed(5, 96), [*WORDS[:12], 32 * count, *[0] * count]):
+        with pytest.raises(ValueError):
+            decode(words)
+
+
+def test_an_answer_that_is_no_whole_number_of_words_is_unreadable():
+    assert decode([*WORDS[:10], 1, 64, 33, 7, 0])[1] == Returned()

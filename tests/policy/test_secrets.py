@@ -31,6 +31,7 @@ def test_a_body_without_a_key_is_left_alone():
         "".join(f"% {ord(c):02x}" for c in PART),
         "".join(f"\\u{ord(c):04x}" for c in PART),
         "".join(f"%5Cu{ord(c):04x}" for c in PART),
+        "".join(f"\\u0025{ord(c):02x}" for c in PART),
         "".join(chr(ord(c) + 0xFEE0) for c in PART),
     ],
 )
@@ -40,3 +41,12 @@ def test_twelve_characters_of_a_key_are_found_in_disguise(text):
 
 def test_eleven_are_not():
     assert not leaks(PART[:-1], [KEY])
+
+
+def test_a_key_of_fewer_than_twelve_characters_is_found_whole():
+    assert leaks(f"a {KEY[:8]} b", [KEY[:8]])
+
+
+def test_a_key_with_a_quote_or_a_backslash_is_removed():
+    key = 'canary"01\\23'
+    assert json.loads(redact(json.dumps([key]).encode(), [key])) == ["[redacted]"]
