@@ -10,6 +10,7 @@ from ipaddress import ip_address
 
 import httpx
 
+from ..policy.proxies import proxy_for
 from .contract import STATUS, URL_SETTING, WINDOW_SECONDS, ChatError
 
 TIMEOUT_SECONDS = 20.0
@@ -53,7 +54,7 @@ class Wire:
         self._timeout = timeout
         parts = httpx.URL(self.url)
         # Plain http is for loopback only, and loopback never goes through a proxy.
-        self._proxy = None if is_loopback(parts.host) else _proxy(parts.host, environ)
+        self._proxy = None if is_loopback(parts.host) else proxy_for(environ, parts.host)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if parts.scheme == "https":
             self._tls = _trust(environ.get("SSL_CERT_FILE"))
@@ -108,17 +109,6 @@ class Wire:
         if late or isinstance(error, httpx.TimeoutException):
             return ChatError("timeout", f"The chat server did not answer in {self._timeout:g} s.")
         return ChatError("interrupted", "The connection to the chat server broke.")
-
-
-def _proxy(host: str, environ: Mapping[str, str]) -> str | None:
-    """As the broker chooses one. Neither may import the other, so a test compares the two."""
-    exempt = (environ.get("no_proxy") or environ.get("NO_PROXY", "")).lower().split(",")
-    domains = {entry.strip().removesuffix(":443").lstrip("*.") for entry in exempt} - {""}
-    direct = "*" in map(str.strip, exempt) or any(f".{host}".endswith(f".{x}") for x in domains)
-    proxy = (environ.get("https_proxy") or environ.get("HTTPS_PROXY", "")).strip()
-    if not proxy or direct:
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _trust(certificates: str | None) -> ssl.SSLContext:

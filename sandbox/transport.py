@@ -9,17 +9,18 @@ import ssl
 import threading
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import httpcore
 
+from ..policy.proxies import proxy_for
 from ..policy.routes import Endpoint
 from .fault import UpstreamFault
 from .sockets import DEADLINE, Resolver, Sockets, system_resolver
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024  # after decompression
+_MAX_POOL_ENTRIES = 128  # more than the calls in flight can have open
 
 # At DEBUG httpcore logs reply headers, where an upstream could echo the key.
 logging.getLogger("httpcore.http11").addFilter(lambda record: DEADLINE.get(None) is None)
@@ -31,34 +32,9 @@ class Reply(NamedTuple):
     body: bytes  # empty unless the status is 200
 
 
-def _exempts(entry: str, host: str) -> bool:
-    """Whether one entry of NO_PROXY covers the host. A port in it is ignored."""
-    if entry == "*":
-        return True
-    name = entry.partition(":")[0] if entry.count(":") == 1 else entry.partition("]")[0].lstrip("[")
-    try:
-        address = ip_address(host)
-    except ValueError:
-        name = name.strip("*.")
-        return bool(name) and f".{host.rstrip('.')}".endswith(f".{name}")
-    try:
-        return address in ip_network(name, strict=False)
-    except ValueError:
-        return False
-
-
-def proxy_for(environ: Mapping[str, str], host: str) -> str | None:
-    """The proxy that requests to this host go through, if any."""
-    proxy = environ.get("https_proxy", "").strip() or environ.get("HTTPS_PROXY", "").strip()
-    if not proxy:
-        return None
-    exempt = (environ.get("no_proxy") or environ.get("NO_PROXY") or "").lower().replace(",", " ")
-    return None if any(_exempts(entry, host) for entry in exempt.split()) else proxy
-
-
 def _proxy(url: str, context: ssl.SSLContext) -> httpcore.Proxy:
     try:
-        parts = urlsplit(url if "://" in url else f"http://{url}")
+        parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError
         address = httpcore.URL(
@@ -128,8 +104,8 @@ class Transport:
         pool = self._pool(endpoint)
         reset = DEADLINE.set(deadline)
         try:
-            sent = [*headers, ("Accept-Encoding", "gzip")]
-            with pool.stream(endpoint.method, url, headers=[*sent], content=body) as response:
+            sent: list[tuple[bytes | str, bytes | str]] = [*headers, ("Accept-Encoding", "gzip")]
+            with pool.stream(endpoint.method, url, headers=sent, content=body) as response:
                 got = {name.lower(): value.decode("latin-1") for name, value in response.headers}
                 if response.status != 200:
                     return Reply(response.status, got.get(b"retry-after"), b"")
@@ -153,6 +129,9 @@ class Transport:
         trust = (self._environ.get("SSL_CERT_FILE"), self._environ.get("SSL_CERT_DIR"))
         kind = (proxy, public_only, trust)
         with self._lock:
+            # httpcore keeps an entry for each tunnel whose TLS handshake failed.
+            if kind in self._pools and len(self._pools[kind].connections) > _MAX_POOL_ENTRIES:
+                self._pools.pop(kind).close()
             if kind not in self._pools:
                 context = _context(*trust)
                 self._pools[kind] = httpcore.ConnectionPool(

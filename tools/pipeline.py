@@ -29,7 +29,7 @@ from .inspection import findings, holds_secret
 from .quota import Quotas
 from .refusals import allowed, as_failure, forbidden, unknown_tool, within
 from .results import Result, now
-from .settings import API_KEY, WALLET, BadSetting, Settings
+from .settings import WALLET, BadSetting, Settings
 from .wire import ordered
 
 DEADLINE_SECONDS = 25.0
@@ -201,7 +201,7 @@ class Pipeline:
 
     def _secrets(self, policy: Policy) -> frozenset[str]:
         keys = set()
-        for variable in key_variables(policy) | {API_KEY}:
+        for variable in key_variables(policy):
             try:
                 keys.add(self._settings.key(variable))
             except BadSetting:
@@ -223,6 +223,8 @@ class Pipeline:
         raise BadSetting(WALLET, "absent", "Set it to a public address, or pass `wallet`.")
 
     def _record(self, tool: str, result: dict[str, Any], trace: _Trace) -> None:
+        if not self._audit.listening(trace.policy.audit.file):
+            return
         if not trace.role:
             decision = decide(trace.policy, trace.caller, ())
             trace.caller, trace.role = decision.caller, decision.role

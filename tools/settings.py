@@ -96,7 +96,8 @@ def _below(folder: Path, name: str) -> Path:
 
 @lru_cache(maxsize=64)
 def _expanded(path: str) -> Path:
-    return Path(path).expanduser()
+    # Unlike Path.expanduser, this leaves an unknown ~user as it is, to be reported as missing.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @lru_cache(maxsize=64)

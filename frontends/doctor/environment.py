@@ -7,9 +7,9 @@ from ...policy.decide import key_variable
 from ...policy.file import Policy
 from ...policy.file.urls import masked
 from ...policy.networks import DEFAULT_NETWORK, Network
+from ...policy.proxies import proxy_for
 from ...policy.routes import endpoints
 from ...policy.scopes import Scope
-from ...sandbox.transport import proxy_for
 from ...tools.settings import API_KEY, NETWORK, WALLET, BadSetting, Settings
 from .check import Check
 

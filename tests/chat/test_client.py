@@ -7,7 +7,6 @@ import pytest
 from chat_server import Scripted, Served, reserved_port
 from hermes_gensyn_delphi.chat import ChatClient, ChatError, client, wire
 from hermes_gensyn_delphi.chat.contract import STATUS
-from hermes_gensyn_delphi.sandbox.transport import proxy_for
 
 SENT = (200, '{"sent": true, "id": "a", "epoch": 1}')
 KEY = "sample-0123456789abcdef"
@@ -244,12 +243,3 @@ def test_default_client_reads_the_environment(tmp_path):
         ChatClient(environ={"OPERATOR_CHAT_URL": served.url, "HOME": str(tmp_path)}).send("hello")
     assert list(tmp_path.glob(".hermes/plugin-data/hermes-gensyn-delphi/chat-tokens/*.json"))
     assert code_of(lambda: ChatClient(environ={})) == "config"
-
-
-@pytest.mark.parametrize(
-    "exempt",
-    ["", "*", "a, *", "*.example.org", ".example.org", "Chat.example.org:443", "ample.org"],
-)
-def test_no_proxy_means_the_same_as_for_the_delphi_tools(exempt):
-    environ = {"HTTPS_PROXY": "http://127.0.0.1:1", "NO_PROXY": exempt}
-    assert wire._proxy("chat.example.org", environ) == proxy_for(environ, "chat.example.org")

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
+from hermes_gensyn_delphi.policy.proxies import proxy_for
 from hermes_gensyn_delphi.policy.routes import Endpoint, Route
 from hermes_gensyn_delphi.sandbox.fault import UpstreamFault
-from hermes_gensyn_delphi.sandbox.transport import Transport, proxy_for
+from hermes_gensyn_delphi.sandbox.transport import Transport
 
 PROXY = "http://proxy.invalid:3128"
 

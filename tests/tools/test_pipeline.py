@@ -86,6 +86,11 @@ def test_a_missing_runtime_is_named_with_its_remedy(new_rig, tmp_path):
     assert "Node.js" in result["fix"]
 
 
+def test_a_policy_path_under_an_unknown_user_is_a_missing_file(rig):
+    rig.environ["DELPHI_POLICY"] = "~no-such-user/policy.toml"
+    assert rig.fails("config", BUY, TRADE)["reason"] == "policy_file"
+
+
 def test_a_broken_policy_file_closes_even_the_offline_edge(rig):
     rig.policy("version = 1\n[limits\n", "broken.toml")
     result = rig.fails("config", EDGE, your_probability="1", implied_probability="0")

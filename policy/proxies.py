@@ -1,0 +1,31 @@
+"""Which proxy a request goes through. The broker, the chat client and `doctor` all ask here."""
+
+from collections.abc import Mapping
+from ipaddress import ip_address, ip_network
+
+
+def _exempts(entry: str, host: str) -> bool:
+    """Whether one entry of NO_PROXY covers the host. A port in it is ignored."""
+    if entry == "*":
+        return True
+    name = entry.partition(":")[0] if entry.count(":") == 1 else entry.partition("]")[0].lstrip("[")
+    try:
+        address = ip_address(host)
+    except ValueError:
+        name = name.strip("*.")
+        return bool(name) and f".{host.rstrip('.')}".endswith(f".{name}")
+    try:
+        return address in ip_network(name, strict=False)
+    except ValueError:
+        return False
+
+
+def proxy_for(environ: Mapping[str, str], host: str) -> str | None:
+    """The proxy that requests to this host go through, if any."""
+    proxy = environ.get("https_proxy", "").strip() or environ.get("HTTPS_PROXY", "").strip()
+    if not proxy:
+        return None
+    exempt = (environ.get("no_proxy") or environ.get("NO_PROXY") or "").lower().replace(",", " ")
+    if any(_exempts(entry, host) for entry in exempt.split()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
