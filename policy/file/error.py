@@ -19,7 +19,8 @@ class PolicyError(Exception):
 
 def unknown(kind: str, word: object, known: Iterable[str]) -> str:
     """Say that `word` is no `kind`, and offer the nearest word that is."""
-    choices = list(known)
+    # The operator's own names are among the known ones, and pass the same test.
+    choices = [choice for choice in known if _WORD.fullmatch(choice)]
     text = word if isinstance(word, str) else ""
     shown = f' "{text}"' if _WORD.fullmatch(text) else ""
     nearest = get_close_matches(text[:64], choices, n=1, cutoff=0.5)

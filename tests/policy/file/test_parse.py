@@ -177,6 +177,8 @@ def test_a_rule_that_matches_anyone_cannot_give_the_owners_role(rule):
         '[callers]\n"telegram:{}" = 5',
         '[callers]\n"telegram:{}" = "nobody"',
         "[{0}]\n[{0}]",
+        '[roles.{}]\n[callers]\nlocal = ""',
+        '[keys.{}]\nenv = "DELPHI_A"\n[roles.guest]\nkey = ""',
         "{}",
     ],
 )
