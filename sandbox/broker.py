@@ -2,8 +2,10 @@
 
 import json
 import math
+import threading
 import time
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from ..policy.routes import Endpoint
@@ -31,8 +33,16 @@ def _seconds(retry_after: str) -> float | None:
 class Broker:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._transport = Transport(environ)
+        self._prepared = False
         # Upstream throttles each key apart, so a pause for the guests' key spares the owner's.
         self._paused: dict[tuple[str, str | None], float] = {}
+
+    def prepare(self, endpoint: Endpoint) -> None:
+        """Has the first request's slow set-up done while the sandbox starts. Sends nothing."""
+        if not self._prepared:
+            self._prepared = True
+            work = partial(self._transport.prepare, endpoint)
+            threading.Thread(target=work, name="delphi-tls").start()
 
     def check_pause(self, endpoint: Endpoint, key: str | None) -> None:
         """Raises while an upstream's Retry-After lasts."""

@@ -9,6 +9,7 @@ import ssl
 import threading
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -121,6 +122,11 @@ class Transport:
             raise UpstreamFault("connection") from None
         finally:
             DEADLINE.reset(reset)
+
+    def prepare(self, endpoint: Endpoint) -> None:
+        """Loads the certificate authorities ahead of `send`, which reports any fault."""
+        with suppress(UpstreamFault):
+            self._pool(endpoint)
 
     def _pool(self, endpoint: Endpoint) -> httpcore.ConnectionPool:
         proxy = proxy_for(self._environ, endpoint.host)

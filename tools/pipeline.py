@@ -162,11 +162,12 @@ class Pipeline:
         network = policy.network(str(trace.network))
         key = self._key(policy, allow, network.name) if grant.needs_key else None
         deadline = trace.started + DEADLINE_SECONDS
-        for route, endpoint in endpoints(network).items():
-            if route in grant.routes:
-                self._broker.check_pause(endpoint, key)
+        granted = [e for route, e in endpoints(network).items() if route in grant.routes]
+        for endpoint in granted:
+            self._broker.check_pause(endpoint, key)
         # Asked twice, so that a spent quota starts no process and a broken sandbox spends no quota.
         within(quotas.check(policy, allow, grant.requests))
+        self._broker.prepare(granted[0])
         pool = self._pool(policy.sandbox.backend)
         pool.ensure()
 

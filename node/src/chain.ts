@@ -5,7 +5,6 @@ import {
   decodeAbiParameters,
   encodeAbiParameters,
   type Hex,
-  size,
   toFunctionSelector,
 } from "viem";
 
@@ -67,8 +66,11 @@ export function encodeCalls(calls: Call[]): Hex {
   return `${AGGREGATE3}${encodeAbiParameters(CALLS, [items]).slice(2)}`;
 }
 
-function decodeValues(data: Hex, returns: Returns): string[] | null {
-  const count = size(data) / 32;
+// viem would convert hex a character at a time, which is slow without the JIT.
+const bytes = (data: Hex): Buffer => Buffer.from(data.slice(2), "hex");
+
+function decodeValues(data: Buffer, returns: Returns): string[] | null {
+  const count = data.length / 32;
   if (count === 0) return [];
   if (!Number.isInteger(count)) return null;
   const type = `uint256[${returns === "word" ? 1 : count}]`;
@@ -78,11 +80,11 @@ function decodeValues(data: Hex, returns: Returns): string[] | null {
 }
 
 export function decodeResults(calls: Call[], data: Hex): Outcome[] {
-  const [results] = decodeAbiParameters(RESULTS, data);
+  const [results] = decodeAbiParameters(RESULTS, bytes(data));
   return calls.map(([, name], index) => {
     const result = results[index];
     if (!result) throw new Error("too few results");
     const [success, returned] = result;
-    return success ? decodeValues(returned, prepare(name).returns) : returned.slice(2, 10);
+    return success ? decodeValues(bytes(returned), prepare(name).returns) : returned.slice(2, 10);
   });
 }
