@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import gc
 import random
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -38,7 +39,10 @@ class Holdings(NamedTuple):
     descriptors: int  # other than connections, which come and go
     connections: int
     threads: int
-    memory: int
+    memory: int  # resident
+    # What is really in use, which tells a leak from pages that an allocator keeps.
+    python_blocks: int
+    c_heap: int
 
 
 @dataclass
@@ -125,7 +129,26 @@ def _holdings() -> Holdings:
         trim(0)
     us = psutil.Process()
     connections = len(us.net_connections("tcp"))
-    return Holdings(us.num_fds() - connections, connections, us.num_threads(), us.memory_info().rss)
+    return Holdings(
+        us.num_fds() - connections,
+        connections,
+        us.num_threads(),
+        us.memory_info().rss,
+        sys.getallocatedblocks(),
+        _c_heap(),
+    )
+
+
+def _c_heap() -> int:
+    """Bytes that malloc has handed out and not got back. 0 without glibc 2.33."""
+    mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None)
+    if mallinfo is None:
+        return 0
+    mallinfo.restype = type(
+        "Info", (ctypes.Structure,), {"_fields_": [("n", ctypes.c_size_t * 10)]}
+    )
+    figures = mallinfo().n
+    return int(figures[4] + figures[7])  # hblkhd and uordblks
 
 
 def soak(rig: Rig) -> Iterator[Row]:
@@ -158,4 +181,8 @@ def soak(rig: Rig) -> Iterator[Row]:
         max(growth.descriptors, growth.threads) <= 0
         and growth.memory <= MEMORY_SLACK
         and connections <= MOST_CONNECTIONS,
+    )
+    yield Row(
+        "Soak: of that, still allocated",
+        f"{growth.python_blocks:+} Python blocks, {growth.c_heap // 1024:+} KB of C heap",
     )
