@@ -183,8 +183,11 @@ class Arguments(Target):
         forbid("refusal started something", self._tripped and self._tripped[0])
         ours = json.dumps(self._schemas.get(tool)) + " ".join(TOOLS)
         for value in re.findall(r'"((?:[^"\\]|\\.)*)"', json.dumps(sent)):
-            repeated = len(value) >= 10 and value in text and value not in ours
-            forbid("refusal repeats the value", repeated and text)
+            if len(value) >= 10 and value in text and value not in ours:
+                # A value can also be a piece of our own sentence, which then stands without it.
+                other = json.loads(json.dumps(sent).replace(f'"{value}"', f'"{"q" * len(value)}"'))
+                control = self._delphi.call_json(tool, other)
+                forbid("refusal repeats the value", value not in control and text)
         return [f"refused: {result.get('problem')}"]
 
 

@@ -118,7 +118,10 @@ def _check_policy(policy: Policy, data: bytes) -> None:
     forbid("no sandbox", policy.sandbox.backend not in backends and policy.sandbox.backend)
     with suppress(UnicodeDecodeError, tomllib.TOMLDecodeError):
         for name, written in tomllib.loads(data.decode()).get("limits", {}).items():
-            read = getattr(policy.limits, name)
+            # Letter case and spacing are forgiven, so only the letters name a limit.
+            letters = re.sub("[^a-z]", "", name.lower())
+            limits = {"perminute": policy.limits.per_minute, "perday": policy.limits.per_day}
+            read = limits.get(letters, written)
             forbid("limit misread", isinstance(written, int) and read != written and name)
 
 

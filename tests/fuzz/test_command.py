@@ -113,3 +113,16 @@ def test_same_seed_gives_the_same_cases():
         return [dict(tally.techniques) for tally in islice(tallies, 30)]
 
     assert techniques(1) == techniques(1) != techniques(2)
+
+
+@pytest.mark.parametrize(
+    ("target", "case"),
+    [
+        ("arguments", {"tool": "delphi_list_markets", "arguments": {"status": " awaiting_"}}),
+        ("arguments", {"tool": "delphi_get_market", "arguments": {"market_id": "not acceptable"}}),
+        ("policy", {"file": "[limits]\nPer_Minute=5"}),
+    ],
+)
+def test_right_behaviour_that_resembles_a_fault_is_no_finding(target, case):
+    reproducer = json.dumps({"version": 1, "target": target, "case": case})
+    assert fuzz("--replay", reproducer, "--json")[1]["findings"] == []
