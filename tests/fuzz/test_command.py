@@ -123,6 +123,6 @@ def test_same_seed_gives_the_same_cases():
         ("policy", {"file": "[limits]\nPer_Minute=5"}),
     ],
 )
-def test_right_behaviour_that_resembles_a_fault_is_no_finding(target, case):
+def test_right_behaviour_that_resembles_a_fault_is_no_finding(fuzz, target, case):
     reproducer = json.dumps({"version": 1, "target": target, "case": case})
     assert fuzz("--replay", reproducer, "--json")[1]["findings"] == []
