@@ -71,6 +71,3 @@ class AuditTrail:
             _log.warning("Not written to the audit file, which %s: %s", error, line)
         else:
             _log.info("%s", line)
-
-    def close(self) -> None:
-        """Nothing is buffered or held open between events."""

@@ -108,7 +108,6 @@ class Pipeline:
         for tenant in tenants:
             tenant.quotas.close()
         self._broker.close()
-        self._audit.close()
 
     def _call(self, tool: Tool[Any] | None, sent: object, trace: _Trace) -> dict[str, Any]:
         # Read ahead of the arguments, since it names the file that records their refusal.
@@ -230,7 +229,7 @@ class Pipeline:
             decision = decide(trace.policy, trace.caller, ())
             trace.caller, trace.role = decision.caller, decision.role
         outcome = result.get("error_type", "ok")
-        detail = next((result[k] for k in ("limit", "reason", "scope") if k in result), outcome)
+        detail = result.get("limit") or result.get("reason") or outcome
         event = AuditEvent(
             caller=trace.caller,
             role=trace.role,

@@ -3,10 +3,12 @@
 from fractions import Fraction
 from pathlib import Path
 
+from tool_rig import ROOMY_POLICY
+
 
 def lift_quota(environ):
     policy = Path(environ["HERMES_HOME"]) / "lifted.toml"
-    policy.write_text("[limits]\nper_minute = 100000\nper_day = 1000000\n")
+    policy.write_text(ROOMY_POLICY)
     environ["DELPHI_POLICY"] = str(policy)
 
 
