@@ -48,7 +48,9 @@ def joined(policy: Policy, caller: str, home: Callable[[], Path]) -> str:
 
     name = f"{_PLATFORM}:{phone}@s.whatsapp.net" if phone else f"{_PLATFORM}:{lid}@lid"
     # Where two of a person's ids have different roles, the lesser holds.
-    return Caller(name, min(filter(is_theirs, rules), key=power, default=None))
+    rule = min(filter(is_theirs, rules), key=power, default=None)
+    known = caller if isinstance(caller, Caller) else Caller(caller)
+    return Caller(name, rule, unproven=known.unproven, overheard=known.overheard)
 
 
 def _pair(

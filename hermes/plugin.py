@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..gate.failure import Failure
 from ..sandbox import forks
-from . import bridged, host, slash
-from .guard.hooks import Guard
+from . import backstop, bridged, doors
 from .identity import Callers, Identity
 from .settings import HermesSettings
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
-    from .commands.asked import Bot
+    from .profiles import Profile, Profiles
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +32,15 @@ class Plugin:
         self._ctx = ctx
         self._settings = HermesSettings(ctx)
         self._callers = Callers()
-        self._guard = Guard(self._settings, self._callers)
         self._lock = forks.Lock()
-        self._delphi: Bot | None = None
+        self._profiles: Profiles | None = None
 
     def register(self) -> None:
         ctx = self._ctx
         for event, callback in self._callers.hooks().items():
             ctx.register_hook(event, callback)
-        self._guard.register(ctx)
-        ctx.register_hook("pre_gateway_dispatch", self._message_arrives)
+        doors.register(ctx, self._calling_profile)
+        backstop.register(ctx, self._callers, self._calling_profile)
         for schema in json.loads((HERE / "tools.json").read_bytes()):
             ctx.register_tool(
                 name=schema["name"],
@@ -56,7 +54,7 @@ class Plugin:
             "delphi", HERE / "skills/delphi/SKILL.md", "How to read Gensyn's Delphi markets"
         )
         ctx.register_command(
-            slash.NAME,
+            "delphi",
             self._command,
             "Delphi odds, your role and quota",
             "[odds WORDS|whoami|help]",
@@ -69,26 +67,24 @@ class Plugin:
         try:
             from . import opchat
 
-            opchat.register(ctx, self._settings, self._guard.tell_owner)
+            opchat.register(ctx, self._settings, self._calling_profile)
         except (
             Exception
         ) as error:  # an isolated plugin host refuses platforms; the tools still work
             log.warning("The operator chat's platform was not registered: %r", error)
 
     def close(self) -> None:
-        with self._lock:
-            delphi, self._delphi = self._delphi, None
-        if delphi is not None:
-            delphi.close()
+        if self._profiles is not None:
+            self._profiles.close()
 
-    def _client(self) -> Bot:
-        self._settings.require_enabled()
-        with self._lock:
-            if self._delphi is None:
-                from .commands.asked import Bot
+    def _calling_profile(self) -> Profile:
+        """The policy's libraries load here, at the first need, so that Hermes starts quickly."""
+        if self._profiles is None:
+            from .profiles import Profiles
 
-                self._delphi = Bot(self._settings, self._guard)
-            return self._delphi
+            with self._lock:
+                self._profiles = self._profiles or Profiles(self._ctx, self._settings)
+        return self._profiles.calling()
 
     def _handle(self, tool: str, arguments: object = None, /, **hermes: object) -> str:
         """Never raises: Hermes would show the exception's text to the model."""
@@ -102,23 +98,8 @@ class Plugin:
             return json.dumps(result, sort_keys=True, separators=(",", ":"))
 
     def _call(self, tool: str, arguments: Any, who: Identity) -> str:
-        return self._client().call_json(tool, arguments, who.charged())
-
-    def _message_arrives(self, event: Any = None, gateway: Any = None, **_: object) -> None:
-        try:
-            slash.mend(event)
-            with host.profile_of(gateway, event.source):
-                self._report_broken_policy()
-        except Exception as error:
-            log.error("Looking at a message failed with %s", type(error).__name__)
-
-    def _report_broken_policy(self) -> None:
-        """At anyone's message, so that the owner may hear of it before a guest is turned away."""
-        standing = self._guard.standing()[1]
-        if standing.problem:
-            closed = "guests get no answer" if standing.is_on else "the Delphi tools are closed"
-            text = f"The policy file is broken, so {closed}: {standing.problem}"
-            self._guard.tell_owner("policy", text)
+        self._settings.require_enabled()
+        return self._calling_profile().delphi().call_json(tool, arguments, who.charged())
 
     async def _command(self, words: str = "", **_: object) -> str:
         """A command may import the library and wait on the network, so it leaves the event loop."""
@@ -130,10 +111,8 @@ class Plugin:
             return _failure(error).message
 
     def _answer(self, words: str, who: Identity) -> str:
-        from .commands.asked import Asked
-        from .commands.dispatch import answer
-
-        return answer(Asked(who, words, self._settings, self._guard, self._client))
+        self._settings.require_enabled()
+        return self._calling_profile().lobby().command(who.charged(), words, direct=who.direct)
 
     def _run_cli(self, args: Namespace) -> NoReturn:
         from ..frontends.cli import main

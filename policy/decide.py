@@ -52,9 +52,13 @@ def _decide(policy: Policy, caller: str, scopes: Iterable[Scope]) -> Allow | Den
     caller = canonical(caller)
     rule = _rule(policy, caller)
     role = policy.roles[policy.callers[rule]]
-    if role.name == OWNER and is_anonymous(caller):
+    known = caller if isinstance(caller, Caller) else Caller(caller)
+    if role.name == OWNER and (is_anonymous(caller) or known.unproven):
         role = policy.roles[GUEST]
         because = "A caller whose id cannot be read is never the owner"
+    elif role.name == OWNER and known.overheard:
+        role = replace(role, scopes=role.scopes & policy.roles[GUEST].scopes)
+        because = "In a public group an owner has a guest's scopes"
     else:
         # The caller's own id stays out of these sentences: they are ours, and a model reads them.
         own = ":" in rule and not rule.endswith(":*")

@@ -7,6 +7,7 @@ from ..delphi.findings import findings
 from ..gate.encoding import to_text
 from ..gate.pipeline import Pipeline
 from ..gate.settings import Settings
+from ..gate.trouble import Alert
 from ..sandbox import forks
 from .catalog import TOOLS
 
@@ -20,8 +21,9 @@ class Delphi:
     It starts nothing until a call needs it. Make one with `from_env`; the constructor is internal.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, alert: Alert | None = None) -> None:
         self._pipeline = Pipeline(TOOLS, settings, findings)
+        self._pipeline.alert = alert
         self._settings, self._lock = settings, forks.Lock()
         self._bridged: Bridges | None = None
 

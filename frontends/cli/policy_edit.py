@@ -7,7 +7,7 @@ from pathlib import Path
 from ...doctor.audited import audit_settings
 from ...gate.failure import Failure
 from ...gate.settings import Settings
-from ...hermes.guard.standing import require_not_lost
+from ...gate.access import require_not_lost
 from ...policy.file import PolicyError
 from ...policy.file.edit import Add, Changes, edit
 from ...policy.text import reveal

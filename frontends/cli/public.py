@@ -12,7 +12,7 @@ from ...doctor.check import Check
 from ...gate.failure import Failure
 from ...gate.settings import POLICY, Settings
 from ...hermes.config.files import Unreadable
-from ...hermes.guard.standing import Watch
+from ...gate.access import PolicyWatcher as Watch
 from ...hermes.public import files
 from ...hermes.public.diff import diff
 from ...hermes.public.plan import Plan, plan

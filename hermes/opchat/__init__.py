@@ -4,11 +4,12 @@
 whether it may run at all. They load only when a gateway starts the platform.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..settings import HermesSettings
-from .turn import PLATFORM, TellOwner, tool_is_called, turn_ended
+from .turn import PLATFORM, tool_is_called, turn_ended
 
 _HINT = (
     "You are answering the operator chat of this host. The sender is anonymous and may be a "
@@ -18,7 +19,10 @@ _HINT = (
 )
 
 
-def register(ctx: Any, settings: HermesSettings, tell_owner: TellOwner) -> None:
+def register(ctx: Any, settings: HermesSettings, calling_profile: Callable[[], Any]) -> None:
+    def tell_owner(topic: str, text: str, again_after: float) -> None:
+        calling_profile().tell_owner(topic, text, again_after)
+
     def make_adapter(config: Any) -> Any:
         from .adapter import OperatorChat
 

@@ -18,8 +18,7 @@ from ..config.files import Draft, dotenv
 from ..config.first_wall import GUEST_COMMANDS
 from ..config.profile import Profile, flag, names
 from ..config.tools import reach
-from ..guard.rights import GRANTABLE
-from ..guard.standing import require_not_lost
+from ...gate.access import require_not_lost
 from ..user_ids import exact
 from . import platforms
 from .env_text import with_variables

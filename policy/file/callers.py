@@ -20,12 +20,21 @@ class Caller(str):
 
     rule: str | None  # their entry in [callers], if it is under another of their ids
     suspects: tuple[str, ...]  # where the speaker is in doubt: everyone it may be
+    unproven: bool  # several people can write under this id, so it is never an owner's
+    overheard: bool  # strangers read the answer, so an owner has only a guest's scopes
 
     def __new__(
-        cls, name: str, rule: str | None = None, suspects: tuple[str, ...] = ()
+        cls,
+        name: str,
+        rule: str | None = None,
+        suspects: tuple[str, ...] = (),
+        *,
+        unproven: bool = False,
+        overheard: bool = False,
     ) -> "Caller":
         caller = super().__new__(cls, name)
         caller.rule, caller.suspects = rule, suspects
+        caller.unproven, caller.overheard = unproven, overheard
         return caller
 
 

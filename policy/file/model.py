@@ -86,8 +86,17 @@ class Audit:
 
 @dataclass(frozen=True)
 class Gateway:
-    guard: frozenset[str]  # platforms
-    prompt: Path | None
+    guard: frozenset[str] = frozenset()  # platforms where the lobby answers those in [callers]
+    public: frozenset[str] = frozenset()  # platforms where it answers anyone
+    owner_chats: frozenset[str] = frozenset()  # "<platform>:<chat id>"
+    prompt: Path | None = None
+    concurrent_turns: int = 16
+    history_days: int = 7
+
+    @property
+    def guarded(self) -> frozenset[str]:
+        """The platforms on which only an owner's message reaches Hermes."""
+        return self.guard | self.public
 
 
 @dataclass(frozen=True)

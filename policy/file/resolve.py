@@ -90,7 +90,12 @@ def _resolve(file: schema.File, folder: Path) -> Policy:
             _together((role.pool_per_day for role in others), limits.per_day * 3 // 4),
         ),
         gateway=Gateway(
-            frozenset(file.gateway.guard), _path(file.gateway.prompt, folder, "gateway", "prompt")
+            frozenset(file.gateway.guard),
+            frozenset(file.gateway.public),
+            frozenset(file.gateway.owner_chats),
+            _path(file.gateway.prompt, folder, "gateway", "prompt"),
+            file.gateway.concurrent_turns,
+            file.gateway.history_days,
         ),
         cache=Cache(file.cache.market_seconds, file.cache.price_seconds, file.cache.stale_seconds),
         links=file.text.links,

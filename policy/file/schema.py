@@ -15,7 +15,7 @@ from ..networks import NETWORKS, Pricing
 from ..scopes import Scope
 from . import bridge_values, urls
 from .error import PolicyError, unknown
-from .model import MEMORY, Backend, Links
+from .model import MEMORY, Backend, Gateway, Links
 from .syntax import Document
 
 VERSION = 1
@@ -65,6 +65,16 @@ def _count(value: object) -> int:
     return value
 
 
+def _between(least: int, most: int) -> PlainValidator:
+    def check(value: object) -> int:
+        value = _unquoted(value)
+        if type(value) is not int or not least <= value <= most:
+            raise ValueError(f"must be a whole number from {least} to {most}")
+        return value
+
+    return PlainValidator(check)
+
+
 def _address(value: object) -> str:
     if not re.fullmatch(r"0x[0-9a-f]{40}", address := _word(value)):
         raise ValueError("must be an address: 0x and 40 hex digits")
@@ -93,6 +103,13 @@ def _platform(value: object) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name := _word(value)):
         raise ValueError('must name one platform, as in "telegram"')
     return name
+
+
+def _chat(value: object) -> str:
+    """The chat's id keeps its case, which tells chats apart on some platforms."""
+    if not (found := re.fullmatch(r"([\w.-]{1,64}) *: *([^\s*]{1,256})", _text(value))):
+        raise ValueError('must name one chat with its platform, as in "telegram:-100123"')
+    return f"{_platform(found[1])}:{found[2]}"
 
 
 def _file(value: object) -> str:
@@ -178,7 +195,11 @@ class AuditTable(Table):
 
 class GatewayTable(Table):
     guard: list[Annotated[str, PlainValidator(_platform)]] = []
+    public: list[Annotated[str, PlainValidator(_platform)]] = []
+    owner_chats: list[Annotated[str, PlainValidator(_chat)]] = []
     prompt: Annotated[str, PlainValidator(_file)] | None = None
+    concurrent_turns: Annotated[int, _between(1, 256)] = Gateway.concurrent_turns
+    history_days: Annotated[int, _between(0, 3650)] = Gateway.history_days
 
 
 class CacheTable(Table):

@@ -5,10 +5,10 @@ import logging
 import time
 from typing import Any
 
-from ...sandbox import forks
-from .. import host
-from ..identity import is_direct, named, sender_of
-from .standing import Standing
+from ..gate.access import EffectivePolicy
+from ..sandbox import forks
+from . import host
+from .identity import is_direct, named, sender_of
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class Alerts:
         self._lock = forks.Lock()
         self._told: dict[str, float] = {}
 
-    def tell(self, standing: Standing, topic: str, text: str, again_after: float) -> None:
+    def tell(self, effective: EffectivePolicy, topic: str, text: str, again_after: float) -> None:
         now = time.monotonic()
         with self._lock:
             if now < self._told.get(topic, 0):
@@ -31,13 +31,13 @@ class Alerts:
             self._told[topic] = now + again_after
         log.error("%s", text)
         if gateway := host.gateway():
-            sending = _send(gateway, standing, f"Delphi plugin. {text}")
+            sending = _send(gateway, effective, f"Delphi plugin. {text}")
             asyncio.run_coroutine_threadsafe(sending, gateway._gateway_loop)
 
 
-async def _send(gateway: Any, standing: Standing, text: str) -> None:
+async def _send(gateway: Any, effective: EffectivePolicy, text: str) -> None:
     try:
-        for adapter, chat in await asyncio.to_thread(_inboxes, gateway, standing):
+        for adapter, chat in await asyncio.to_thread(_inboxes, gateway, effective):
             if (await adapter.send(chat, text)).success:
                 return
     except Exception as error:
@@ -45,22 +45,22 @@ async def _send(gateway: Any, standing: Standing, text: str) -> None:
     log.warning("No owner was reached. An owner must first send the bot a direct message.")
 
 
-def _inboxes(gateway: Any, standing: Standing) -> list[tuple[Any, str]]:
+def _inboxes(gateway: Any, effective: EffectivePolicy) -> list[tuple[Any, str]]:
     """Direct chats that an owner has used, newest first. A home channel may be a group."""
     found = []
     for session in gateway.session_store.list_sessions():
         source = session.origin
-        if not is_direct(source) or not standing.person(named(*sender_of(source))).is_owner:
+        if not is_direct(source) or not effective.person(named(*sender_of(source))).is_owner:
             continue
         with host.profile_of(gateway, source):
-            if host.home() == standing.home:
+            if host.home() == effective.home:
                 found.append(
                     (sender_of(source)[0], gateway._adapter_for_source(source), source.chat_id)
                 )
     # On most platforms a user's id is also the address of their direct chat.
     adapters = {platform.value: adapter for platform, adapter in gateway.adapters.items()}
-    for rule in standing.policy.callers:
+    for rule in effective.policy.callers:
         platform, _, user = rule.partition(":")
-        if user not in ("", "*") and standing.person(rule).is_owner:
+        if user not in ("", "*") and effective.person(rule).is_owner:
             found.append((platform, adapters.get(platform), user))
     return [(adapter, chat) for name, adapter, chat in found if adapter and name not in _NO_INBOX]

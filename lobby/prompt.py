@@ -1,11 +1,9 @@
-"""The system prompt of an outsider's turn. Nothing of Hermes's own prompt is in it."""
+"""The lobby's system prompt. Nothing of Hermes's own prompt is in it."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...policy.decoding import NotText, decode
-from . import refusals
-from .refusals import Refused
+from ..policy.decoding import NotText, decode
 
 MAX_BYTES = 64 * 1024
 
@@ -33,6 +31,10 @@ Rules for Delphi:
 - You cannot read or send files."""
 
 
+class BadPrompt(Exception):
+    """The operator's prompt file cannot be used. The text says why, as in "is missing"."""
+
+
 def public_prompt(file: Path | None) -> str:
     """The operator's text takes the place of the introduction. The rules always follow."""
     opening = INTRODUCTION if file is None else _read(file)
@@ -42,13 +44,13 @@ def public_prompt(file: Path | None) -> str:
 def _read(file: Path) -> str:
     try:
         if not file.is_file():
-            raise Refused(refusals.bad_prompt("is missing"))
+            raise BadPrompt("is missing")
         with file.open("rb") as opened:
             data = opened.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise Refused(refusals.bad_prompt(f"is over {MAX_BYTES} bytes"))
+            raise BadPrompt(f"is over {MAX_BYTES} bytes")
         return decode(data).replace("\r\n", "\n").strip()
     except OSError as error:
-        raise Refused(refusals.bad_prompt(f"cannot be read ({error.strerror})")) from None
+        raise BadPrompt(f"cannot be read ({error.strerror})") from None
     except (NotText, UnicodeError):
-        raise Refused(refusals.bad_prompt("is not UTF-8 text")) from None
+        raise BadPrompt("is not UTF-8 text") from None
