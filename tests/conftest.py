@@ -5,13 +5,21 @@ import subprocess
 import time
 
 import hermes_gensyn_delphi
+import hermes_run
 import pytest
 from chat_server import Served, new_token
 from hermes_gensyn_delphi.demo import StandIn, World
 from tool_rig import Rig
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "gateway(since=None, before=None): runs the real Hermes, so `make newest` repeats it on "
+        "each newer one. It is left out on a version outside the bounds.",
+    )
+    if os.environ.get("DELPHI_TEST_HERMES") and not hermes_run.VERSION:
+        raise pytest.UsageError(f"DELPHI_TEST_HERMES: {hermes_run.ENVIRONMENT} holds no Hermes")
     # A shell's background job ignores Ctrl-C, and so would each program that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -23,8 +31,22 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--promises"):
         cited = re.findall(r"`(test_\w+)`", (config.rootpath / "SECURITY.md").read_text("utf-8"))
-        config.hook.pytest_deselected(items=[x for x in items if x.originalname not in cited])
-        items[:] = [item for item in items if item.originalname in cited]
+        keep(config, items, lambda item: item.originalname in cited)
+    keep(config, items, suits_this_hermes)
+
+
+def keep(config, items, wanted):
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+def suits_this_hermes(item):
+    def within(since="0", before="9999"):
+        return hermes_run.release(since) <= hermes_run.VERSION < hermes_run.release(before)
+
+    # With no Hermes at all, the test itself says what is missing.
+    marks = item.iter_markers("gateway") if hermes_run.VERSION else ()
+    return all(within(*mark.args, **mark.kwargs) for mark in marks)
 
 
 @pytest.fixture

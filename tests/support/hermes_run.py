@@ -13,16 +13,21 @@
 
 `hermes.environ` is the process environment. `hermes.namespace.expose(port)` lets Hermes reach one
 more loopback server of the test's.
+
+DELPHI_TEST_HERMES names the environment whose Hermes is run; the default is pytest's own. `PYTHON`
+is that environment's interpreter and `VERSION` its Hermes, as in `VERSION >= (0, 21, 4)`.
 """
 
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -35,6 +40,28 @@ PLUGIN = "hermes-gensyn-delphi"
 TOOLSETS = [PLUGIN, f"{PLUGIN}-insights"]
 # The state file says "running" earlier, while messages are still being set aside.
 READY = b"Press Ctrl+C to stop"
+ENVIRONMENT = Path(os.environ.get("DELPHI_TEST_HERMES") or sys.prefix).expanduser().absolute()
+PYTHON = str(ENVIRONMENT / "bin" / "python")
+
+
+def release(text):
+    return tuple(map(int, re.findall(r"\d+", text)[:3]))
+
+
+def installed():
+    """What the environment holds, read without running any of it."""
+    folders = [str(folder) for folder in ENVIRONMENT.glob("lib/python3*/site-packages")]
+    return list(metadata.distributions(path=folders))
+
+
+def _version():
+    for package in installed():
+        if package.entry_points.select(group="console_scripts", name="hermes"):
+            return release(package.version)
+    return ()
+
+
+VERSION = _version()
 
 
 class Profile:
@@ -99,7 +126,7 @@ class Profile:
 
 class Hermes(Profile):
     def __init__(self, folder, upstream=None):
-        program = Path(sys.executable).with_name("hermes")
+        program = ENVIRONMENT / "bin" / "hermes"
         if not program.exists():
             parts.missing("Hermes Agent")
         try:
@@ -108,7 +135,8 @@ class Hermes(Profile):
             parts.missing(str(lack))
         self.folder = Path(folder)
         self.user_home = self.folder / "home"
-        super().__init__(self.user_home / ".hermes", namespace, Model(namespace.listen()))
+        # Under pytest, newer versions take ~/.hermes for a real home and will not write to it.
+        super().__init__(self.user_home / "hermes", namespace, Model(namespace.listen()))
         self.command = [str(program)]
         self.gateway = None
         self.environ = {
@@ -122,7 +150,7 @@ class Hermes(Profile):
             namespace.expose(urlsplit(settings["HTTPS_PROXY"]).port)
             ours = {name: settings.pop(name) for name in list(settings) if "DELPHI_" in name}
             self.set_variables(**ours)
-            self.environ |= {**settings, "NO_PROXY": "127.0.0.1,localhost"}
+            self.environ |= {**settings, "NO_PROXY": "127.0.0.1,localhost,api.telegram.org"}
 
     def add_profile(self, name):
         """A second profile, which the gateway will serve from the same process."""
