@@ -13,6 +13,7 @@ from .identity import is_direct, named, sender_of
 log = logging.getLogger(__name__)
 
 AGAIN_AFTER = 3600.0
+RETRIES = (2, 10, 60)  # seconds; as the gateway starts, the owner's platform may connect last
 _NO_INBOX = ("webhook", "msgraph_webhook", "api_server", "opchat")
 
 
@@ -30,35 +31,33 @@ class Alerts:
                 return
             self._told[topic] = now + again_after
         log.error("%s", text)
-        if gateway := host.gateway():
-            sending = _send(gateway, effective, f"Delphi plugin. {text}")
-            asyncio.run_coroutine_threadsafe(sending, gateway._gateway_loop)
+        if loop := host.gateway_loop():
+            asyncio.run_coroutine_threadsafe(_send(effective, f"Delphi plugin. {text}"), loop)
 
 
-async def _send(gateway: Any, effective: EffectivePolicy, text: str) -> None:
-    try:
-        for adapter, chat in await asyncio.to_thread(_inboxes, gateway, effective):
-            if (await adapter.send(chat, text)).success:
-                return
-    except Exception as error:
-        log.warning("Sending to the owner failed with %s", type(error).__name__)
-    log.warning("No owner was reached. An owner must first send the bot a direct message.")
+async def _send(effective: EffectivePolicy, text: str) -> None:
+    for pause in (0, *RETRIES):
+        await asyncio.sleep(pause)
+        try:
+            for adapter, chat in await asyncio.to_thread(_inboxes, effective):
+                with host.in_profile(effective.home):
+                    if (await adapter.send(chat, text)).success:
+                        return
+        except Exception as error:
+            log.warning("Sending to the owner failed with %s", type(error).__name__)
+        if not pause:
+            log.warning("No owner was reached. An owner must first send the bot a direct message.")
 
 
-def _inboxes(gateway: Any, effective: EffectivePolicy) -> list[tuple[Any, str]]:
+def _inboxes(effective: EffectivePolicy) -> list[tuple[Any, str]]:
     """Direct chats that an owner has used, newest first. A home channel may be a group."""
-    found = []
-    for session in gateway.session_store.list_sessions():
-        source = session.origin
-        if not is_direct(source) or not effective.person(named(*sender_of(source))).is_owner:
-            continue
-        with host.profile_of(gateway, source):
-            if host.home() == effective.home:
-                found.append(
-                    (sender_of(source)[0], gateway._adapter_for_source(source), source.chat_id)
-                )
+    home, found = effective.home.resolve(), []
+    for source in host.session_origins():
+        is_owners = is_direct(source) and effective.person(named(*sender_of(source))).is_owner
+        if is_owners and home in host.homes_of(source):
+            found.append((sender_of(source)[0], host.adapter_of(source), source.chat_id))
     # On most platforms a user's id is also the address of their direct chat.
-    adapters = {platform.value: adapter for platform, adapter in gateway.adapters.items()}
+    adapters = {x.platform.value: x for theirs, x in host.adapters() if theirs == home}
     for rule in effective.policy.callers:
         platform, _, user = rule.partition(":")
         if user not in ("", "*") and effective.person(rule).is_owner:

@@ -5,10 +5,11 @@ feature rather than by version. Importing this module imports nothing of Hermes.
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from contextvars import copy_context
+from contextlib import ExitStack, contextmanager
+from contextvars import Context, copy_context
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,6 +17,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PLUGIN = "hermes-gensyn-delphi"
+
+
+class PrivateName(NamedTuple):
+    """A name that is not public API, and where in Hermes's source it is defined."""
+
+    name: str
+    files: str  # a pattern below Hermes's root, since a release may split a file
+    platform: str | None = None  # None if every door needs it
+
+
+_CLIENTS = {"telegram": "_app", "discord": "_client", "slack": "_app"}
+
+PRIVATE_NAMES = (
+    PrivateName("_gateway_runner_ref", "gateway/run*.py"),
+    PrivateName("_gateway_loop", "gateway/run*.py"),
+    PrivateName("adapters", "gateway/run*.py"),
+    PrivateName("_profile_adapters", "gateway/run*.py"),
+    *(PrivateName(name, f"plugins/platforms/{x}/*.py", x) for x, name in _CLIENTS.items()),
+)
 
 
 class NoProfile(Exception):
@@ -37,6 +57,22 @@ class Session(NamedTuple):
     platform: str
     user: str
     key: str
+
+
+def missing_names(platforms: Iterable[str]) -> list[PrivateName]:
+    """The names that these platforms' doors need and the installed Hermes lacks.
+
+    Most exist only on a running gateway's objects, so this reads the source and imports nothing.
+    """
+    spec, wanted = find_spec("hermes_cli"), {None, *platforms}
+    root = Path(spec.origin).parent.parent if spec and spec.origin else None
+
+    def exists(name: str, files: str) -> bool:
+        defined = re.compile(rf"(?m)^\s*(?:(?:async )?def {name}\(|(?:self\.)?{name} *(?::.+)?= )")
+        texts = (x.read_text("utf-8", "replace") for x in root.glob(files)) if root else ()
+        return any(map(defined.search, texts))
+
+    return [x for x in PRIVATE_NAMES if x.platform in wanted and not exists(x.name, x.files)]
 
 
 def platform_api() -> PlatformApi:
@@ -167,36 +203,74 @@ def gateway() -> Any:
     return reference() if reference else None
 
 
-def adapters(gateway: Any) -> list[tuple[str | None, Any]]:
-    """Each connected adapter, after the name of its profile. The gateway's own have None."""
-    if gateway is None:
-        return []
-    profiles = {None: getattr(gateway, "adapters", {}), **getattr(gateway, "_profile_adapters", {})}
-    return [(name, each) for name, theirs in profiles.items() for each in list(theirs.values())]
+def gateway_loop() -> Any:
+    """The gateway's event loop. None until it runs, and once it has ended."""
+    loop = getattr(gateway(), "_gateway_loop", None)
+    return loop if loop and not loop.is_closed() else None
 
 
-def named_profile(name: str | None) -> AbstractContextManager[object]:
-    """Makes a profile from `adapters` the calling one."""
-    if name is None:
-        return nullcontext()
-    return in_profile(import_module("hermes_cli.profiles").get_profile_dir(name))
+def current_home() -> Path:
+    """The home that Hermes reads here: the calling profile's, or else the process's."""
+    return _resolved(import_module("hermes_constants").get_hermes_home())
 
 
-def quick_commands(gateway: Any) -> Mapping[str, Mapping[str, Any]]:
-    """The operator's own slash commands: each runs a shell command, or is an alias."""
-    commands = getattr(gateway.config, "quick_commands", None)
-    return commands if isinstance(commands, dict) else {}
+@cache
+def _resolved(folder: Path) -> Path:
+    return Path(folder).resolve()
 
 
-def profile_of(gateway: Any, source: Any) -> AbstractContextManager[object]:
-    """Makes the profile that a message is for the calling one."""
-    if not shares_profiles():
-        return nullcontext()
-    home = gateway._resolve_profile_home_for_source(source)
-    scope: AbstractContextManager[object] = import_module("gateway.run")._profile_runtime_scope(
-        home
-    )
-    return scope
+@cache
+def _home_named(profile: str | None) -> Path:
+    """None names the profile whose adapters are the gateway's own."""
+    if profile is None and shares_profiles():
+        profile = getattr(gateway(), "_primary_profile_name", None)
+    if profile in (None, "custom"):
+        return Context().run(current_home)
+    return _resolved(import_module("hermes_cli.profiles").get_profile_dir(profile))
+
+
+def adapters() -> list[tuple[Path, Any]]:
+    """Each of the gateway's adapters, after the home of its profile."""
+    runner = gateway()
+    tables = {None: getattr(runner, "adapters", {}), **getattr(runner, "_profile_adapters", {})}
+    return [(_home_named(name), x) for name, table in tables.items() for x in list(table.values())]
+
+
+def client_of(adapter: Any) -> Any:
+    """The platform's own client, as `register_platform_handler` gives it. None if there is none."""
+    name = _CLIENTS.get(adapter.platform.value) if adapter else None
+    return getattr(adapter, name, None) if name else None
+
+
+def routed_home(source: Any) -> Path | None:
+    """The home of the profile that a message is for, if that need not be the gateway's own."""
+    return _home_named(source.profile) if source.profile and shares_profiles() else None
+
+
+def _receiver(source: Any) -> tuple[Path, Any]:
+    theirs = [(home, x) for home, x in adapters() if x.platform == source.platform]
+    # Hermes 0.19 does not note the adapter, and replies through that of the routed profile.
+    noted = getattr(source, "_transport_adapter_ref", lambda: None)()
+    routed, own = routed_home(source), _home_named(None)
+    found = [pair for pair in theirs if pair[1] is noted]
+    found += [pair for home in (routed, own) for pair in theirs if pair[0] == home]
+    return found[0] if found else (routed or own, noted)
+
+
+def adapter_of(source: Any) -> Any:
+    """The adapter that a message came through. None if it has gone."""
+    return _receiver(source)[1]
+
+
+def homes_of(source: Any) -> list[Path]:
+    """The profile that a route gave a message to, if any, and then that of the bot."""
+    bots = _receiver(source)[0]
+    return list(dict.fromkeys([routed_home(source) or bots, bots]))
+
+
+def session_origins() -> list[Any]:
+    """Where each of Hermes's conversations began, newest first."""
+    return [x.origin for x in gateway().session_store.list_sessions() if x.origin]
 
 
 def agent_class() -> Any:

@@ -24,6 +24,7 @@ class Profile:
         self.home = settings.home()
         self.data_dir = settings.data_dir()
         self.policies = PolicyWatcher(settings)
+        self.doors: dict[str, str] = {}  # how each platform's door stands, kept up by the doors
         self._ctx, self._settings = ctx, settings
         self._alerts = Alerts()
         self._lock = forks.Lock()
@@ -48,11 +49,25 @@ class Profile:
             self._delphi = self._delphi or Delphi(self._settings, self.tell_owner)
             return self._delphi
 
+    def door_health(self) -> list[str]:
+        """One line for each guarded platform, which says whether its door is attached."""
+        absent = "not connected" if host.gateway() else "no gateway runs in this process"
+        guarded = sorted(self.policies.current().policy.gateway.guarded)
+        return [f"Door of {name}: {self.doors.get(name, absent)}" for name in guarded]
+
+    def command(self, caller: str, words: str, *, direct: bool) -> str:
+        """The answer to `/delphi WORDS`, for someone whom Hermes admits. It may take a while."""
+        with self.entered():
+            return self.lobby().command(caller, words, direct=direct)
+
+    @property
+    def has_lobby(self) -> bool:
+        return self._lobby is not None
+
     def lobby(self) -> Lobby:
         """The first call imports much, so a gateway makes it ahead, away from its event loop."""
         if self._lobby is None:
             from ..lobby.lobby import Lobby
-            from .doors import door_health
             from .model import HermesModel
             from .toolsets import HermesToolsets
 
@@ -65,7 +80,7 @@ class Profile:
                     toolsets=HermesToolsets(self._ctx),
                     alert=self.tell_owner,
                     context=self.entered,
-                    doors=lambda: door_health(self),
+                    doors=self.door_health,
                 )
         return self._lobby
 

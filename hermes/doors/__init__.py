@@ -1,18 +1,103 @@
-"""The doors: for each chat platform, the code that hands a non-owner's message to the lobby."""
+"""The doors: for each chat platform, the code that hands a non-owner's message to the lobby.
+
+`door` is what each platform's file builds on, and is itself the door of every other platform.
+`keeper` attaches the doors and decides whose a message is, `outbox` paces the replies, and
+`fallback` decides when one of those has failed. Importing this module loads only the last.
+"""
 
 from __future__ import annotations
 
+import logging
+import threading
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
+
+from ...sandbox import forks
+from .. import host
+from . import fallback
 
 if TYPE_CHECKING:
     from ..profiles import Profile
+    from .keeper import Keeper
+
+log = logging.getLogger(__name__)
+
+# The platforms whose door is on their own client. Each has a module of its name in this folder,
+# and this is the class in it.
+DOORS: dict[str, str] = {
+    # One line for each.
+}
+
+_DROPS_STRANGERS = "Hermes's adapter drops everyone outside Hermes's allowlist before a plugin sees"
+_UNREACHABLE = {
+    **dict.fromkeys(
+        ("whatsapp", "whatsapp_cloud", "dingtalk", "feishu", "line", "buzz"),
+        f"{_DROPS_STRANGERS} their message",
+    ),
+    "email": f"{_DROPS_STRANGERS} their message, and a sender's address can be forged",
+    **dict.fromkeys(("api_server", "webhook", "msgraph_webhook"), "it has no users to tell apart"),
+    "relay": "it decides by itself whom to admit",
+}
+
+
+def why_unreachable(platform: str) -> str | None:
+    """Why a stranger's message cannot reach a door while Hermes admits only owners, if so."""
+    return _UNREACHABLE.get(platform)
 
 
 def register(ctx: Any, calling_profile: Callable[[], Profile]) -> None:
-    """Not built yet."""
+    doors = _Doors(calling_profile, is_per_profile=hasattr(ctx, "register_platform_handler"))
+    ctx.register_hook("pre_gateway_dispatch", doors.message_arrives)
+    if doors.is_per_profile:
+        try:
+            for platform in DOORS:
+                ctx.register_platform_handler(platform, doors.client_is_made)
+        except Exception as error:  # An isolated plugin host refuses; the tools still work.
+            log.warning("No door can be attached: %r", error)
+    if hasattr(ctx, "on_unload"):
+        ctx.on_unload(doors.closed.set)
+    if host.may_become_gateway():
+        threading.Thread(target=doors.await_gateway, name="delphi-start", daemon=True).start()
 
 
-def door_health(profile: Profile) -> list[str]:
-    """One line for each guarded platform, which says whether its door is attached."""
-    return []
+class _Doors:
+    """What Hermes calls. The keeper and its libraries load only in a gateway."""
+
+    def __init__(self, calling_profile: Callable[[], Profile], *, is_per_profile: bool) -> None:
+        # Newer Hermes loads a plugin once for each profile, and inside it. 0.19 loads it once.
+        self.is_per_profile = is_per_profile
+        self.closed = threading.Event()
+        self._calling_profile, self._loaded_in = calling_profile, copy_context()
+        self._lock = forks.Lock()
+        self._keeper: Keeper | None = None
+
+    def await_gateway(self) -> None:
+        while host.gateway() is None:
+            if self.closed.wait(0.1):
+                return
+        try:
+            self._kept()
+        except Exception as error:
+            log.error("The doors cannot start, so only owners are answered: %r", error)
+
+    def client_is_made(self, client: Any, adapter: Any) -> None:
+        self._kept().attach(self._loaded_in.copy().run(host.current_home), adapter, client)
+
+    def message_arrives(self, event: Any = None, **_: object) -> dict[str, str] | None:
+        """Hermes lets a message through if this raises, so it does not."""
+        try:
+            return self._kept().screen(event)
+        except Exception as error:
+            return None if fallback.lets_event_in(event, error) else fallback.SKIP
+
+    def _kept(self) -> Keeper:
+        if self._keeper is None:
+            from .keeper import Keeper
+
+            home = self._loaded_in.copy().run(host.current_home) if self.is_per_profile else None
+            with self._lock:
+                self._keeper = self._keeper or Keeper(
+                    DOORS, self._calling_profile, home, self.closed
+                )
+        return self._keeper
