@@ -48,6 +48,8 @@ class Network:
     collateral_symbol: str
     deployments: tuple[Deployment, ...]
     api_mode: str | None = None
+    former_app_hosts: tuple[str, ...] = ()
+    former_rpc_hosts: tuple[str, ...] = ()
 
     def __hash__(self) -> int:
         return hash(self.name)  # a call hashes it several times, and all its fields are slow
@@ -71,8 +73,11 @@ def _load() -> Mapping[str, Network]:
     networks = {}
     for name, table in tables.items():
         deployments = tuple(map(_deployment, table.pop("deployments")))
-        networks[name] = Network(name=name, deployments=deployments, **table)
+        fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in table.items()}
+        networks[name] = Network(name=name, deployments=deployments, **fields)
     return MappingProxyType(networks)
 
 
 NETWORKS = _load()
+# The name of the network that each host of Delphi's web app shows.
+APP_HOSTS = {host: x.name for x in NETWORKS.values() for host in (x.app_host, *x.former_app_hosts)}

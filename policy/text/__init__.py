@@ -1,10 +1,11 @@
 """The sanitizer: text that a stranger wrote, made safe to show to a model or a person.
 
 The rules are rows of four tables (characters, spacing, markup, escapes) that `sanitizer` applies
-in order. Pure functions only. Imports nothing else of ours, and loads `regex` and `emoji` on the
-first text that needs them.
+in order. Pure functions only. Of the rest of ours it imports only the list of networks. It loads
+`regex` and `emoji` on the first text that needs them.
 """
 
+from .links import is_market_link
 from .sanitizer import DEFAULT_LIMIT, INPUT_LIMIT, PLACEHOLDER, ROUTINE, Cleaned, sanitize
 from .visible import is_blank, reveal
 
@@ -15,6 +16,7 @@ __all__ = [
     "ROUTINE",
     "Cleaned",
     "is_blank",
+    "is_market_link",
     "reveal",
     "sanitize",
 ]

@@ -7,7 +7,9 @@ or the /. No list of domain endings is kept, since one that lags behind would le
 import html
 import re
 from collections import Counter
+from urllib.parse import urlsplit
 
+from ..networks import APP_HOSTS
 from .rule import plain_pattern
 
 # Markdown's emphasis vanishes when it is rendered, and its entities are decoded.
@@ -52,6 +54,37 @@ _JOINT = (
 _KINDS = {"@": "handle", "/": "command"}
 _DEFANGED = {"@": "@ ", "/": "/ ", ":": "[:]"}
 
+UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_MARKET_URL = rf"(?ai:https://[a-z.-]{{1,253}})/market/{UUID}"
+# A client takes what follows a link for a part of it, so only punctuation may follow. Chinese and
+# Japanese go on without a space, and there the rest must add no path or query.
+_WHOLE_MARKET_URL = (
+    rf"(?<![A-Za-z0-9+.-]){_MARKET_URL}"
+    r"""(?=[.,;:!?)\]>*_~`"'\u2019\u201d]*+"""
+    r"(?:[\u3001\u3002\uff01\uff09\uff0c\uff1b\uff1f][^\s/\\?#&]*+)?(?!\S))"
+)
+# What may stand before a pasted link in the same word: a bracket, a quotation mark or a label.
+_LEAD_IN = r"[^./@]*(?=(?ai:https?://))|[\W_]*"
+
+
+def host_of(word: str) -> str | None:
+    """Where a pasted link leads, with or without its scheme, or None if the word names no host.
+
+    A login and a port are left in, so that such a link never equals a plain host.
+    """
+    lead_in = plain_pattern(_LEAD_IN).match(word)
+    link = word[lead_in.end() :] if lead_in else word
+    rest, schemes = plain_pattern(r"\A(?ai:https?://)").subn("", link)
+    host = plain_pattern(r"[/?#]").split(rest)[0]
+    if not schemes and "url" not in count_links(link):
+        return None
+    return host.lower() if host.isascii() else host
+
+
+def is_market_link(url: str) -> bool:
+    """Whether it is a market's page on Delphi's own site, on any network, with nothing added."""
+    return bool(plain_pattern(_MARKET_URL).fullmatch(url)) and urlsplit(url).hostname in APP_HOSTS
+
 
 def _sign(joint: str) -> str:
     return html.unescape(joint).replace("\uff20", "@")
@@ -69,9 +102,22 @@ def count_links(text: str) -> dict[str, int]:
     return dict(found)
 
 
+def _defanged(joint: re.Match[str]) -> str:
+    return _DEFANGED.get(_sign(joint[0]), "[.]")
+
+
 def defang(text: str) -> tuple[str, int]:
     """`https[:]//example[.]org`, `@ name` and `/ start`, and how many signs that took."""
-    return plain_pattern(_JOINT).subn(lambda joint: _DEFANGED.get(_sign(joint[0]), "[.]"), text)
+    return plain_pattern(_JOINT).subn(_defanged, text)
+
+
+def defang_foreign(text: str) -> tuple[str, int]:
+    """The same, but each link that `is_market_link` accepts stays clickable."""
+    urls = plain_pattern(_WHOLE_MARKET_URL).finditer(text)
+    spared = {at for url in urls if is_market_link(url[0]) for at in range(*url.span())}
+    joints = plain_pattern(_JOINT)
+    shown = joints.sub(lambda x: x[0] if x.start() in spared else _defanged(x), text)
+    return shown, sum(joint.start() not in spared for joint in joints.finditer(text))
 
 
 def defang_receipt(text: str) -> tuple[str, int]:

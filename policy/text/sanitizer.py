@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .characters import CLASSES, CONTEXTS, MARKS
 from .escapes import ESCAPES, decodes_badly
+from .links import defang_foreign
 from .markup import TOKENS
 from .rule import CharacterClass, Escape, Keep, Rule, Token, Trim, unicode_pattern
 from .spacing import LINE_ENDS, TRIMS
@@ -149,6 +150,7 @@ def sanitize(
     limit: int = DEFAULT_LIMIT,
     *,
     multiline: bool = False,
+    defang: bool = False,
     read: int = INPUT_LIMIT,
     afford: Afford = lambda work: True,
 ) -> Cleaned:
@@ -158,7 +160,19 @@ def sanitize(
     changes nothing. `multiline` keeps line breaks and indentation. Only the first `read` code
     points are looked at. `afford` is asked for the work that honest text seldom needs. If it says
     no, the escapes are broken untried, or the text is withheld.
+
+    `defang` leaves nothing clickable but Delphi's own market links. It comes after the cut, which
+    could turn such a link into another, so each sign can take the text two code points further.
     """
+    cleaned = _clean(text, limit, multiline, read, afford)
+    shown, signs = defang_foreign(cleaned.text) if defang else (cleaned.text, 0)
+    if not signs:
+        return cleaned
+    changes = MappingProxyType({**cleaned.changes, "defanged": signs})
+    return cleaned._replace(text=shown, changes=changes)
+
+
+def _clean(text: str, limit: int, multiline: bool, read: int, afford: Afford) -> Cleaned:
     if limit < 1:
         raise ValueError("limit must be at least 1")
     plan = _plan(multiline)

@@ -29,7 +29,7 @@ def test_without_a_key_only_what_reads_the_api_is_refused(rig, form):
     rig.environ[KEY] = ""
     if form in KEYED:
         assert setup_error(rig, tool, arguments) == (KEY, "absent")
-        assert "https://delphi-api-access.gensyn.ai/" in rig.text
+        assert "https://api-access.delphi.fyi/" in rig.text
     else:
         rig.ok(tool, arguments)
 

@@ -1,13 +1,17 @@
 """What the stand-in's RPC was asked, and providers that take less than it does."""
 
+from urllib.parse import urlsplit
+
 from hermes_gensyn_delphi.demo import Reply
 from hermes_gensyn_delphi.demo.abi import Arguments, blob, tuples, words
+from hermes_gensyn_delphi.policy.networks import NETWORKS
 
 LOOKUP = "a70ce036"
+_RPC_HOSTS = {urlsplit(network.rpc_url).hostname for network in NETWORKS.values()}
 
 
 def sent(upstream):
-    return [seen for seen in upstream.seen if seen.host.endswith(".alchemy.com")]
+    return [seen for seen in upstream.seen if seen.host in _RPC_HOSTS]
 
 
 def inner(seen):
@@ -57,7 +61,7 @@ REFUSALS = {
 
 def refuse_above(upstream, most_bytes, how="413"):
     def intercept(seen):
-        too_much = seen.host.endswith(".alchemy.com") and len(seen.body) > most_bytes
+        too_much = seen.host in _RPC_HOSTS and len(seen.body) > most_bytes
         return REFUSALS[how](upstream, seen) if too_much else None
 
     upstream.intercept = intercept

@@ -131,7 +131,7 @@ def test_asking_for_open_markets_gives_todays_and_a_settled_one_shows_its_winner
     ("network", "api", "app", "mode"),
     [
         ("testnet", API_HOST, "testnet.delphi.fyi", None),
-        ("mainnet", "api.delphi.fyi", "app.delphi.fyi", None),
+        ("mainnet", "api.delphi.fyi", "delphi.fyi", None),
         ("competition-testnet", API_HOST, "agent-competition.gensyn.ai", "competition"),
     ],
 )

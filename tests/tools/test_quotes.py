@@ -92,8 +92,8 @@ def test_a_quote_is_what_the_trade_then_costs_and_takes_one_keyless_call(rig, ne
         assert (result["amount_raw"], Decimal(result["amount"]) * 10**6) == (str(tokens), tokens)
         assert (result["network"], result["token"]) == (network, TOKENS[network])
 
-    chain = "mainnet" if network == "mainnet" else "testnet"
-    assert rig.hosts == [f"gensyn-{chain}.g.alchemy.com"] * 2
+    mainnet, testnet = "rpc-gensyn-mainnet.t.conduit.xyz", "gensyn-testnet.g.alchemy.com"
+    assert rig.hosts == [mainnet if network == "mainnet" else testnet] * 2
     for request in rig.upstream.seen:
         message = request.json()
         assert (request.path, message["method"]) == ("/public", "eth_call")
