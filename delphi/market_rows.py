@@ -10,6 +10,7 @@ from ..gate.results import Result, Sometimes
 from ..policy.allowance import one_market
 from ..policy.networks import Network, Pricing
 from ..policy.text import DEFAULT_LIMIT
+from ..policy.text.links import UUID
 from ..policy.untrusted import Untrusted
 from .amounts import MAX_UINT, to_decimal
 from .proofs import ReadWhole, Validate, proof_keys
@@ -17,7 +18,6 @@ from .values import (
     ADDRESS,
     MAX_OUTCOMES,
     UINT,
-    UUID,
     Address,
     Decimal,
     MarketUrl,

@@ -8,12 +8,12 @@ from typing import Annotated, Literal, get_args
 from pydantic import AfterValidator, Field, StringConstraints
 
 from ..policy.text import sanitize
+from ..policy.text.links import UUID
 from .amounts import MAX_UINT, to_raw
 
 MAX_OUTCOMES = 20  # the contracts' own bound
 
 ADDRESS = r"^0x[0-9a-fA-F]{40}$"
-UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 UINT = r"^(0|[1-9][0-9]{0,77})$"
 
 

@@ -20,7 +20,7 @@ from ..delphi.paging import next_skip
 from ..delphi.results import Noticed
 from ..delphi.scan import MAX_PAGES, Stop
 from ..delphi.selection import Filter, Selection
-from ..delphi.values import UUID, Slug, Status
+from ..delphi.values import Slug, Status
 from ..delphi.words import terms
 from ..gate.arguments import Arguments
 from ..gate.call import Call
@@ -28,10 +28,11 @@ from ..gate.declaration import INSIGHTS, Tool
 from ..gate.encoding import ROW_BUDGET, TEXT_LIMITS, size
 from ..gate.results import Sometimes
 from ..policy.grants import Grant
-from ..policy.networks import NETWORKS, Network
+from ..policy.networks import APP_HOSTS, Network
 from ..policy.queries import Query
 from ..policy.routes import Route
 from ..policy.scopes import Scope
+from ..policy.text.links import UUID, host_of
 
 # For rows that were not asked for by name or by number. With the rest, under 1,500.
 BRIEF_TOKENS = 1_280
@@ -72,22 +73,24 @@ class Matches(Noticed, Aged):
 
 
 def _app_id(query: str, network: Network) -> str | None:
-    uuid = re.search(UUID, query)
-    for other in NETWORKS.values() if uuid else ():
-        if other.name != network.name and other.app_host in query:
-            expected = f"a link on {network.name}; this one is on {other.name}"
+    """A link to another site is refused, since finding its market would vouch for the site."""
+    named = [(word, uuid) for word in query.split() if (uuid := re.search(UUID, word))]
+    for word, uuid in named:
+        host = host_of(word[: uuid.start()])
+        if host is not None and (other := APP_HOSTS.get(host)) != network.name:
+            expected = f"a link on {network.name}; this one is on {other or 'another site'}"
             raise SearchArguments.refuse("query", "conflict", expected)
-    return uuid[0] if uuid else None
+    return named[0][1][0].lower() if named else None
 
 
 def _select(call: Call, arguments: SearchArguments) -> tuple[Selection, Literal[Status, "any"]]:
     only = Filter(
         call.policy.hidden, arguments.category, arguments.closes_within_hours, arguments.skip
     )
-    query = (arguments.query or "").lower()
+    query = arguments.query or ""
     link = _app_id(query, call.network)
     # Beside a link, an address is more likely a referrer's wallet than the market.
-    if not link and (named := _ADDRESS.search(query)):
+    if not link and (named := _ADDRESS.search(query.lower())):
         return selection.by_address(call, named[0]), "any"
     status = arguments.status or (
         "any" if link else "settled" if arguments.sort == "settled" else "open"

@@ -145,6 +145,57 @@ def test_a_link_to_another_network_is_named_as_such(delphi, upstream):
     assert "mainnet" in result["expected"]
 
 
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "https://delphi.fyi/market/{}",
+        "https://app.delphi.fyi/market/{}?ref=x#top",
+        "HTTPS://App.Delphi.FYI/market/{}/",
+        "what is (delphi.fyi/market/{})?",
+        "http://delphi.fyi/market/{}",
+        "<https://delphi.fyi/market/{}|this>",
+        "[this](https://delphi.fyi/market/{})",
+        "\u8fd9\u4e2ahttps://delphi.fyi/market/{}\u3002",
+    ],
+)
+def test_a_mainnet_link_is_known_by_its_host_on_every_network(delphi, upstream, environ, pasted):
+    query = pasted.format(upstream.world.markets[samples.MAINNET_DPM].app_id)
+    for network in ("testnet", "competition-testnet"):
+        environ.update(upstream.environ(network))
+        result = delphi.call("delphi_search_markets", {"query": query})
+        assert result["expected"] == f"a link on {network}; this one is on mainnet"
+    environ.update(upstream.environ("mainnet"))
+    assert found(delphi, query) == [samples.MAINNET_DPM]
+
+
+def test_a_testnet_link_is_not_mainnets_for_ending_in_its_host(delphi, upstream, environ):
+    market = upstream.world.markets[samples.FED_CUT]
+    for query in (market.url, market.app_id.upper(), f"id:{market.app_id}"):
+        assert found(delphi, query) == [market.id]
+    environ.update(upstream.environ("mainnet"))
+    result = delphi.call("delphi_search_markets", {"query": market.url})
+    assert result["expected"] == "a link on mainnet; this one is on testnet"
+
+
+def test_a_link_to_another_site_is_not_vouched_for(delphi, upstream, environ):
+    environ.update(upstream.environ("mainnet"))
+    market = upstream.world.markets[samples.MAINNET_DPM]
+    for site in (
+        *("https://delphi.fyi.evil.example", "https://notdelphi.fyi", "evil-delphi.fyi"),
+        *("https://delphi.fyi@evil.example", "https://evil@delphi.fyi", "https://delphi.fyi:8443"),
+        *("https://evil.example/delphi.fyi", "evil.example?to=https://delphi.fyi"),
+        *(
+            "https://evil.example\\@delphi.fyi",
+            "https://delph\u0131.fyi",
+            "https://DELPH\u0130.FYI",
+        ),
+        *("ftp://delphi.fyi", "https://2130706433", f"{market.url} https://evil.example"),
+    ):
+        result = delphi.call("delphi_search_markets", {"query": f"{site}/market/{market.app_id}"})
+        assert result.get("expected") == "a link on mainnet; this one is on another site", site
+    assert upstream.seen == []
+
+
 def test_lmsr_probabilities_are_accepted_by_the_edge(delphi, upstream, environ):
     environ.update(upstream.environ("competition-testnet"))
     (match,) = ask(delphi, "search_markets", query=samples.COMPETITION)["markets"]
