@@ -13,7 +13,11 @@ from .model import READING
 from .request import Refusal
 
 API_HOSTS = frozenset(network.api_host for network in NETWORKS.values())
-_PUBLIC_RPC_HOSTS = frozenset(urlsplit(network.rpc_url).hostname for network in NETWORKS.values())
+_PUBLIC_RPC_HOSTS = frozenset(
+    host
+    for network in NETWORKS.values()
+    for host in (urlsplit(network.rpc_url).hostname, *network.former_rpc_hosts)
+)
 _HOSTS = _PUBLIC_RPC_HOSTS | API_HOSTS | {SUBGRAPH_HOST}
 _API_SCOPES = {"health": Scope.MARKETS, "markets": Scope.MARKETS, "positions": Scope.POSITIONS}
 

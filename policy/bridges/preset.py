@@ -22,6 +22,7 @@ def rules(bridge: Bridge, network: Network) -> tuple[Rule, ...]:
         return bridge.allow
     # The program dials the public RPC, even where the operator has chosen another.
     rpc = urlsplit(NETWORKS[network.name].rpc_url)
+    rpc_paths = (rpc.path or "/",)
     listed = tuple(sorted(set().union(*contracts(network).values())))
     subgraphs = tuple(subgraph.path for subgraph in network.subgraphs)
     return (
@@ -29,7 +30,7 @@ def rules(bridge: Bridge, network: Network) -> tuple[Rule, ...]:
         Rule(
             network.api_host, ("GET",), ("/markets", "/markets/*", "/positions"), KEY, preset=True
         ),
-        Rule(rpc.netloc, ("POST",), (rpc.path,), rpc=READ_METHODS, contracts=listed, preset=True),
+        Rule(rpc.netloc, ("POST",), rpc_paths, rpc=READ_METHODS, contracts=listed, preset=True),
         Rule(SUBGRAPH_HOST, ("POST",), subgraphs, graphql=True, preset=True),
         *bridge.allow,
     )
@@ -40,6 +41,8 @@ def variables(bridge: Bridge, network: Network) -> dict[str, str]:
         return {}
     return {
         "DELPHI_NETWORK": network.name,
+        # SDK 2.1.0 would dial mainnet's former RPC. The operator's own URL may hold a secret.
+        "GENSYN_RPC_URL": NETWORKS[network.name].rpc_url,
         # The SDK will not even read without a signer. This wallet is new, and holds nothing.
         "DELPHI_SIGNER_TYPE": "private_key",
         "WALLET_PRIVATE_KEY": f"0x{token_hex(32)}",

@@ -15,6 +15,7 @@ from hermes_gensyn_delphi.sandbox.confine.bridge import Profile, Program
 
 TESTNET = NETWORKS["testnet"]
 API, RPC = TESTNET.api_host, TESTNET.rpc_url.removeprefix("https://")
+OLD_RPC, NEW_RPC = "gensyn-mainnet.g.alchemy.com", "rpc-gensyn-mainnet.t.conduit.xyz"
 GRAPH = SUBGRAPH_HOST + TESTNET.subgraphs[0].path
 KEY = "DELPHI_API_ACCESS_KEY"
 PRESET = '[bridges.x]\ncommand = ["node"]\npreset = "delphi"\nper_minute = 0\n'
@@ -169,6 +170,25 @@ def test_the_preset_reaches_the_current_network_and_nothing_else(dialer, upstrea
     assert not program.traffic.fits(program.policy)
 
 
+def test_the_preset_points_the_sdk_at_mainnets_new_rpc(dialer, upstream, environ):
+    environ.update(upstream.environ("mainnet"))
+    program = dialer(PRESET)
+    assert program.env["GENSYN_RPC_URL"] == f"https://{NEW_RPC}"
+    assert send(program, "POST", f"{NEW_RPC}/", CHAIN_ID).json()["result"] == hex(685689)
+    assert send(program, "POST", f"{NEW_RPC}/other", CHAIN_ID).reason == "path_not_allowed"
+    assert [(seen.host, seen.path) for seen in upstream.seen] == [(NEW_RPC, "/")]
+
+
+@pytest.mark.parametrize("host", [OLD_RPC, NEW_RPC])
+def test_mainnets_old_and_new_rpc_are_both_delphis(dialer, upstream, host):
+    policy = BY_HAND.replace(RPC.partition("/")[0], host)
+    write = {**CHAIN_ID, "method": "eth_sendRawTransaction"}
+    assert send(dialer(policy, "local"), "POST", f"{host}/public", write).reason == "read_only"
+    guest = dialer(f'{policy}[roles.guest]\nscopes = ["markets"]')
+    assert send(guest, "POST", f"{host}/public", CHAIN_ID).reason == "scope"
+    assert (upstream.seen, upstream.refused) == ([], [])
+
+
 def test_the_program_never_learns_the_operators_own_rpc(environ):
     token = "7Kd2Wn5Bc9Hs4Jy6Zq8X"
     policy = f'{PRESET}[networks.testnet]\nrpc_url = "https://own.example.org/v2/{token}"'
@@ -178,3 +198,4 @@ def test_the_program_never_learns_the_operators_own_rpc(environ):
     ):
         assert send(program, *READS["chain"]).json() == "/v2/[redacted]"
         assert upstream.seen[0].path == f"/v2/{token}"
+        assert program.env["GENSYN_RPC_URL"] == TESTNET.rpc_url
