@@ -3,8 +3,6 @@
 May import any other package. Only `online` sends anything upstream.
 """
 
-import re
-import shlex
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,10 +12,7 @@ from pathlib import Path
 
 from ..gate.failure import Failure
 from ..gate.settings import MIN_KEY_LENGTH, Settings
-from ..hermes.config.exposure import access_fix, mend_policy
 from ..hermes.config.files import Draft
-from ..hermes.config.fixes import PROGRAM
-from ..hermes.settings import HermesSettings
 from ..policy.decide import key_variables
 from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ..policy.text import reveal
@@ -25,6 +20,7 @@ from . import lock, lock_file, reach
 from .allowlist import allowlist
 from .audited import audit_settings
 from .check import Check, Place
+from .fixes import PROGRAM, access_fix, mend_policy, program, spelt
 from .places import locate
 from .report import Report
 
@@ -81,13 +77,12 @@ def examine(
     if expect and broken:
         checks.append(Check("lock", "fail", "Nothing was compared.", "Mend the policy file first."))
 
-    program = _program(settings)
     keys, spare = _keys(settings, policy), [expect] if expect else []
     for index, check in enumerate(_weighed(x, policy) for x in checks):
         place = check.place if check.status == "pass" else locate(check.place, path, spare)
-        detail, fix = _hide(check.detail, keys), _hide(_spelt(check.fix, program), keys)
+        detail, fix = _hide(check.detail, keys), _hide(spelt(check.fix, settings), keys)
         checks[index] = replace(check, detail=detail, fix=fix, place=place)
-    return Report(tuple(checks), tuple(rows), strict, network, program)
+    return Report(tuple(checks), tuple(rows), strict, network, program(settings))
 
 
 def in_force(settings: Settings) -> tuple[Settings, Policy]:
@@ -121,20 +116,6 @@ def _weighed(check: Check, policy: Policy) -> Check:
     if check.status == "fail":
         return replace(check, detail=f"{check.detail} A failure cannot be accepted.")
     return check.accept()
-
-
-def _program(settings: Settings) -> str:
-    """How the operator runs a fix. A directory plugin has no `hermes-gensyn` program."""
-    if isinstance(settings, HermesSettings):
-        with suppress(Failure):
-            home = settings.home()
-            named = home.parent.name == "profiles"
-            return f"hermes -p {shlex.quote(home.name)} gensyn" if named else "hermes gensyn"
-    return PROGRAM
-
-
-def _spelt(fix: str, program: str) -> str:
-    return re.sub(rf"(?<!\S){PROGRAM}(?= )", lambda _: program, fix)
 
 
 @contextmanager

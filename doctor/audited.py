@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from ..gate.failure import Failure
 from ..gate.settings import NETWORK, Settings
-from ..hermes.config.fixes import PolicyFix
-from ..hermes.config.profile import Profile, Unreadable
+from ..hermes.config.files import Unreadable
+from ..hermes.config.profile import Profile
 from ..hermes.host import PLUGIN
 from ..hermes.settings import CONFIG_KEYS
 from ..policy.networks import DEFAULT_NETWORK
 from ..policy.text import reveal
 from .check import Place
+from .fixes import PolicyFix
 
 
 class Borrowed(Settings):

@@ -12,11 +12,10 @@ from ..bridges import names, offer
 from ..gate.failure import Failure
 from ..gate.settings import Settings
 from ..hermes import bridged, mcp_servers
-from ..hermes.config.fixes import config_fix
-from ..hermes.config.profile import Profile, Unreadable
-from ..hermes.config.profile import names as listed_in
+from ..hermes.config.files import Unreadable
+from ..hermes.config.profile import Profile
 from ..policy.bridges.model import Bridge
-from ..policy.file import OWNER, Policy
+from ..policy.file import Policy
 from ..policy.text import reveal
 from ..sandbox.confine import Unavailable
 from ..tools.catalog import TOOLS
@@ -29,7 +28,6 @@ def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
     with suppress(Unreadable):  # the exposure checks fail on it
         profile = Profile(settings.home(), settings.environ)
         yield from _unconfined(profile)
-        yield from _switched_off(profile, policy)
     if not policy.bridges:
         return
     entries = names.listed(policy.bridges.values(), {*TOOLS, *bridged.taken()})
@@ -38,21 +36,6 @@ def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
         yield from _env_files(bridge)
         if bridge.tools:
             yield _pins(bridge, [entry for entry in entries if entry.bridge is bridge], settings)
-
-
-def _switched_off(profile: Profile, policy: Policy) -> Iterator[Check]:
-    """`public` and `hermes tools` save a choice of toolsets, which a later bridge does not join."""
-    roles = [role for role in policy.roles.values() if role.name != OWNER]
-    with_tools = [name for name, bridge in policy.bridges.items() if bridge.tools]
-    if not any(role.has_bridge(name) for role in roles for name in with_tools):
-        return
-    for platform in sorted(policy.gateway.guard):
-        known = listed_in(profile.get("known_plugin_toolsets", platform))
-        listed = listed_in(profile.get("platform_toolsets", platform))
-        if bridged.TOOLSET in known and listed and bridged.TOOLSET not in listed:
-            detail = f"A role has a bridge, but Hermes offers no bridge's tools on {platform}."
-            fix = config_fix(profile, {"platform_toolsets": {platform: [bridged.TOOLSET, *listed]}})
-            yield Check(f"bridges.{platform}.toolset", "warn", detail, fix)
 
 
 def _unconfined(profile: Profile) -> Iterator[Check]:

@@ -14,15 +14,16 @@ from ..chat.request import server_url
 from ..chat.session import FOLDER_NAME
 from ..chat.threads import MAX_THREADS
 from ..gate.settings import Settings
-from ..hermes.config.fixes import config_fix
-from ..hermes.config.gateway import memory
-from ..hermes.config.profile import Profile, Unreadable, flag, names
-from ..hermes.config.tools import reach
+from ..hermes.config.files import Unreadable
+from ..hermes.config.profile import Profile, flag, names
 from ..hermes.opchat.config import CHAT_TOOLSET, TOOLSETS, database_path, objection, uncheckable
 from ..hermes.opchat.turn import PLATFORM
 from ..hermes.settings import HermesSettings
 from ..policy.file import Policy
 from .check import Check
+from .fixes import config_fix
+from .places import in_config
+from .unguarded import memory, other_toolsets
 
 
 def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
@@ -42,12 +43,10 @@ def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
     elif answering:
         fix = f"hermes-gensyn chat serve --db {shlex.quote(str(path))}"
         yield Check("chat.database", "warn", f"Hermes answers from {path}, which is absent.", fix)
-    if profile and answering:
-        yield _tools(profile, settings, policy)
-        _, problem, fine, fix, place = memory(profile)  # the adapter closes the rest itself
-        if PLATFORM in policy.gateway.guard:  # with no plugin there is no guard, and no chat
-            problem = None
-        yield Check("chat.memory", "fail" if problem else "pass", problem or fine, fix, place)
+    # The lobby answers a guarded chat, and has neither Hermes's toolsets nor its memory.
+    if profile and answering and PLATFORM not in policy.gateway.guarded:
+        yield _tools(profile, settings)
+        yield memory(profile)
 
 
 def _address(url: str | None) -> Check:
@@ -94,25 +93,21 @@ def _database(path: Path, policy: Policy, answering: bool) -> Check:
     return Check(name, "pass", detail, inbox)
 
 
-def _tools(profile: Profile, settings: Settings, policy: Policy) -> Check:
+def _tools(profile: Profile, settings: Settings) -> Check:
     # Even inside Hermes this is not the gateway's process, so only the files can say.
     if cause := uncheckable(profile.config, profile.variables, profile.multiplexes()):
         fix = "Remove the setting named above from config.yaml or .env."
         return Check("chat.tools", "fail", f"The adapter will refuse to connect. {cause}", fix)
     known = names(profile.get("known_plugin_toolsets", PLATFORM))
-    lines: dict[str, object] = {
-        "platform_toolsets": {PLATFORM: [*TOOLSETS, "no_mcp"]},
-        "known_plugin_toolsets": {PLATFORM: sorted({*known, CHAT_TOOLSET})},
-    }
+    others, lines = other_toolsets(profile, PLATFORM)
+    lines["known_plugin_toolsets", PLATFORM] = sorted({*known, CHAT_TOOLSET})
     detail = "Chat threads get the Delphi tools and no others."
     if isinstance(settings, HermesSettings):
         refusal = objection()
     else:
         # Importing Hermes would write to its home, so this goes by the files alone.
-        found = reach(profile, policy, PLATFORM)
-        others = {*found.dangers, *found.unvetted, *found.keep} - {*TOOLSETS, "no_mcp"}
         if profile.variables.get(URL_SETTING) and CHAT_TOOLSET not in known:
-            others.add(CHAT_TOOLSET)
+            others.append(CHAT_TOOLSET)
         refusal = f"Chat threads would also get {', '.join(sorted(others))}." if others else None
         listed = names(profile.get("platform_toolsets", PLATFORM))
         if all(toolset in known and toolset not in listed for toolset in TOOLSETS):
@@ -125,5 +120,5 @@ def _tools(profile: Profile, settings: Settings, policy: Policy) -> Check:
         "fail" if refusal else "pass",
         detail,
         config_fix(profile, lines),
-        profile.place("platform_toolsets", PLATFORM),
+        in_config(profile, "platform_toolsets", PLATFORM),
     )

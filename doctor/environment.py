@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..gate.settings import API_KEY, COMPETITION, NETWORK, WALLET, BadSetting, Settings
-from ..hermes.config.fixes import steps
 from ..policy.decide import key_variable
 from ..policy.file import Policy
 from ..policy.file.urls import masked
@@ -17,6 +16,7 @@ from ..policy.routes import endpoints
 from ..policy.scopes import Scope
 from .audited import in_env, policy_fix
 from .check import Check, Place
+from .fixes import steps
 
 _PEM = re.compile(rb"-----BEGIN [A-Z0-9 ]*CERTIFICATE-----([^-]*)")
 _BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")

@@ -1,23 +1,77 @@
-"""What the Hermes gateway around this plugin gives to guests. `hermes/config` has the checks."""
+"""Whom the Hermes gateway around this plugin lets in, in every profile of its home.
+
+Roles mean nothing to someone who has Hermes's terminal, and a terminal in one profile can read the
+key of any.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
 
 from ..gate.settings import POLICY, Settings
-from ..hermes.config.exposure import exposure
-from ..hermes.config.files import ON_DISK, Draft
+from ..hermes.config import plugins
+from ..hermes.config.audience import audiences
+from ..hermes.config.files import ON_DISK, Draft, Unreadable
+from ..hermes.config.profile import Profile, other_homes
 from ..hermes.settings import HermesSettings
-from ..policy.file import Policy
+from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
+from ..policy.text import reveal
+from . import home_files, platforms
 from .audited import Borrowed
-from .check import Check
+from .check import Check, Place
+from .fixes import access_fix, mend_policy
+from .site import Site
 
 
 def checks(settings: Settings, policy: Policy, draft: Draft = ON_DISK) -> list[Check]:
-    inside = isinstance(settings, HermesSettings)
+    home, inside = settings.home(), isinstance(settings, HermesSettings)
     # The gateway is judged by the policy that it reads, whichever file this shell names.
     theirs = isinstance(settings, Borrowed) and Settings(settings.hermes).get(POLICY)
     same = draft is not ON_DISK or theirs is False or theirs == settings.get(POLICY)
-    return exposure(
-        settings.home(),
-        settings.environ,
-        policy if same else None,
-        inside_hermes=inside,
-        draft=draft,
-    )
+    found: list[Check] = []
+    try:
+        profile = Profile(home, settings.environ, draft)
+        found += _of_profile("", profile, policy if same else None, inside)
+        for name, folder in other_homes(home):
+            found += _of_another(profile, f"{name}/", folder)
+    except (Unreadable, OSError) as error:
+        found.append(_unreadable("", error, home))
+    if not found:
+        detail, fix = "No chat platform is turned on.", "Run doctor again after you add one."
+        found.append(Check("exposure.platforms", "pass", detail, fix))
+    return found
+
+
+def _of_profile(label: str, profile: Profile, policy: Policy | None, asks: bool) -> Iterator[Check]:
+    """With no `policy`, it reads the one that the profile's gateway would."""
+    path, named = profile.policy_path()
+    try:
+        policy = policy or PolicySource(path, named).current()
+    except PolicyError as error:
+        policy = DEFAULT  # so nobody on a platform counts as an owner, and none as guarded
+        detail = f"The gateway's policy cannot be used. {reveal(str(path))}: {error}"
+        place = Place(path, (), error.line)
+        yield Check(f"exposure.{label}policy", "fail", detail, mend_policy(path), place)
+    admitted = audiences(profile, plugins.platforms(profile, asks))
+    site = Site(label, profile, policy, admitted, asks)
+    yield from map(site.weighed, (*platforms.checks(site), *home_files.checks(site)))
+
+
+def _of_another(first: Profile, label: str, home: Path) -> list[Check]:
+    # Inside Hermes this process has loaded the first profile's .env, which is not the other's.
+    ours = {x.name for dotenv in first.dotenvs for x in dotenv.assignments}
+    shared = {"HOME", "HERMES_MANAGED_DIR"}
+    environ = {k: v for k, v in first.environ.items() if k not in ours and "_ALLOW" in k}
+    environ |= {name: first.variables[name] for name in shared & first.variables.keys()}
+    try:
+        # Hermes has not loaded this profile's plugins, so it cannot be asked about them.
+        return list(_of_profile(label, Profile(home, environ, first.draft), None, False))
+    except (Unreadable, OSError) as error:
+        return [_unreadable(label, error, home)]
+
+
+def _unreadable(label: str, error: Unreadable | OSError, home: Path) -> Check:
+    if isinstance(error, OSError):
+        error = Unreadable(Path(error.filename or home), f"cannot be read ({error.strerror})")
+    detail = f"Whom the gateway admits is unknown: {reveal(str(error))}."
+    place = Place(error.file, (), error.line)
+    return Check(f"exposure.{label}config", "fail", detail, access_fix(error.file), place)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ..gate.audit.file import MAX_BYTES, AuditFileError, inspect
 from ..gate.settings import Settings
-from ..hermes.config.exposure import access_fix, other_homes
-from ..hermes.guard.prompt import public_prompt
-from ..hermes.guard.refusals import Refused
+from ..hermes.config.profile import other_homes
+from ..lobby.prompt import BadPrompt, public_prompt
 from ..policy.file import Policy
 from .audited import policy_fix
 from .check import Check, Place, Status
+from .fixes import access_fix
 
 
 def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
@@ -81,10 +81,11 @@ def _open_to_all(folder: Path) -> bool:
 def _prompt(policy: Policy) -> Iterator[Check]:
     try:
         public_prompt(policy.gateway.prompt)
-    except Refused as refused:
+    except BadPrompt as problem:
+        detail = f"The lobby has no prompt, since {policy.gateway.prompt} {problem}."
         fix = f"Write the guests' prompt to {policy.gateway.prompt}, or remove that line."
         place = Place(None, ("gateway", "prompt"))
-        yield Check("files.prompt", "fail", str(refused.refusal.alert), fix, place)
+        yield Check("files.prompt", "fail", detail, fix, place)
 
 
 def _audit(settings: Settings, path: Path | None) -> Check:

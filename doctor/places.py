@@ -5,10 +5,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..hermes.config import files
+from ..hermes.config.profile import Profile
 from ..policy.file import PolicyError, spelling, syntax
 from .check import Place
 
 _MANIFEST = Path(__file__).parents[1] / "plugin.yaml"
+
+
+def in_config(profile: Profile, *keys: str) -> Place:
+    return Place(profile.config_for(*keys), keys)
+
+
+def of_variable(profile: Profile, name: str) -> Place:
+    for file in reversed(profile.dotenvs):
+        if lines := [x.line for x in file.assignments if x.name == name]:
+            return Place(file.file, (name,), lines[-1])
+    return in_config(profile, name) if name in profile.config else Place(profile.env_file, (name,))
 
 
 def locate(place: Place | None, policy: Path, spare: Sequence[Path] = ()) -> Place:

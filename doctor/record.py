@@ -15,10 +15,9 @@ from importlib import metadata
 from pathlib import Path
 
 from ..gate.settings import Settings
-from ..hermes.config.check import some
 from ..hermes.host import PLUGIN
 from ..policy.file import Policy
-from .check import Check, Place
+from .check import Check, Place, some
 
 ROOT = Path(__file__).parents[1]
 _ID = "install.files"

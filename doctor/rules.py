@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from ..gate.quota.shared import client_installed
 from ..gate.settings import Settings
-from ..hermes.config.fixes import PolicyFix, steps
 from ..policy.file import OWNER, Policy, Role
 from ..policy.file.advice import advise, open_roles
 from ..policy.file.model import MEMORY
 from ..policy.file.urls import masked
 from .audited import policy_fix
 from .check import Check, Place
+from .fixes import PolicyFix, steps
 
 # The table of the policy that a piece of advice is about, where that is not [callers].
 _TABLES = {
@@ -40,7 +40,7 @@ def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
 def _whole_pool(policy: Policy, edit: PolicyFix) -> Iterator[Check]:
     """Roles that strangers can have, in which one caller can leave the rest nothing."""
     for role in (x for x in open_roles(policy) if x.name != OWNER):
-        pools = {"tokens_per_day": [role.pool_tokens_per_day]} if policy.gateway.guard else {}
+        pools = {"tokens_per_day": [role.pool_tokens_per_day]} if policy.gateway.guarded else {}
         for unit in ("per_minute", "per_day"):
             levels = getattr(policy.limits, unit), getattr(policy.non_owners, unit)
             pools[unit] = [getattr(role, f"pool_{unit}"), *levels]
@@ -81,9 +81,9 @@ def _store(url: str) -> Check:
         detail = "Each process counts alone, from zero when it starts."
         fix = 'To share the count, set store = "valkey://127.0.0.1:6379" under [limits].'
         return Check("quota.store", "pass", detail, fix)
-    if not client_installed(url):
+    if not client_installed():
         detail = f"There is no client library for {masked(url)}, so every guest is refused."
-        fix = shlex.join([sys.executable, "-m", "pip", "install", "limits[valkey]"])
+        fix = shlex.join([sys.executable, "-m", "pip", "install", "valkey"])
         return Check("quota.store", "fail", detail, fix, Place(None, ("limits", "store")))
     fix = "To try it: hermes-gensyn doctor --online"
     return Check("quota.store", "pass", f"Counts are shared on {masked(url)}.", fix)

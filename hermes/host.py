@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PLUGIN = "hermes-gensyn-delphi"
+LOBBY_TASK = "gensyn_lobby"
 
 
 class PrivateName(NamedTuple):
@@ -29,11 +30,58 @@ class PrivateName(NamedTuple):
 
 _CLIENTS = {"telegram": "_app", "discord": "_client", "slack": "_app"}
 
+# What `internal` gives: by the part of the lobby that needs it, and then by module.
+_INTERNAL = {
+    "model": {
+        "agent.auxiliary_client": "resolve_provider_client _refresh_provider_credentials",
+        "agent.gemini_native_adapter": "is_native_gemini_base_url GeminiNativeClient",
+        "agent.transports": "get_transport",
+        "hermes_cli.auth": "resolve_provider",
+        "hermes_cli.moa_config": "resolve_moa_preset",
+        "hermes_cli.model_normalize": "normalize_model_for_provider",
+        "hermes_cli.runtime_provider": (
+            "resolve_runtime_provider resolve_requested_provider _get_model_config"
+        ),
+        "hermes_constants": "parse_reasoning_effort",
+        "providers": "get_provider_profile",
+        "providers.base": "ProviderProfile",
+        "utils": "model_forces_max_completion_tokens",
+    },
+    "anthropic_messages": {
+        "agent.anthropic_adapter": (
+            "build_anthropic_client build_anthropic_bedrock_client build_anthropic_kwargs"
+            " _is_oauth_token"
+        ),
+    },
+    "codex_responses": {
+        "agent.auxiliary_client": "_codex_cloudflare_headers",
+        "tools.schema_sanitizer": "strip_pattern_and_format strip_slash_enum",
+    },
+    "bedrock_converse": {"agent.bedrock_adapter": "call_converse"},
+    "toolsets": {
+        "agent.web_search_registry": "get_provider get_active_extract_provider",
+        "hermes_cli.plugins": "get_plugin_manager",
+        "tools.registry": "registry",
+        "tools.schema_sanitizer": "sanitize_tool_schemas",
+        "tools.web_tools": "_get_extract_backend",
+        "tools.website_policy": "check_website_access",
+        "toolsets": "TOOLSETS resolve_toolset",
+    },
+}
+_MODULES = {
+    name: (module, part)
+    for part, modules in _INTERNAL.items()
+    for module, names in modules.items()
+    for name in names.split()
+}
+
 PRIVATE_NAMES = (
     PrivateName("_gateway_runner_ref", "gateway/run*.py"),
     PrivateName("_gateway_loop", "gateway/run*.py"),
     PrivateName("adapters", "gateway/run*.py"),
     PrivateName("_profile_adapters", "gateway/run*.py"),
+    PrivateName("_should_process_message", "plugins/platforms/telegram/*.py", "telegram"),
+    PrivateName("_telegram_require_mention", "plugins/platforms/telegram/*.py", "telegram"),
     *(PrivateName(name, f"plugins/platforms/{x}/*.py", x) for x, name in _CLIENTS.items()),
 )
 
@@ -73,6 +121,47 @@ def missing_names(platforms: Iterable[str]) -> list[PrivateName]:
         return any(map(defined.search, texts))
 
     return [x for x in PRIVATE_NAMES if x.platform in wanted and not exists(x.name, x.files)]
+
+
+def internal(name: str) -> Any:
+    return getattr(import_module(_MODULES[name][0]), name)
+
+
+def missing_internals(*parts: str) -> list[str]:
+    """The names that these parts of the lobby need and this Hermes lacks. It imports Hermes."""
+    missing = []
+    for name, (module, part) in _MODULES.items():
+        try:
+            if part in parts:
+                internal(name)
+        except (ImportError, AttributeError):
+            missing.append(f"{module}.{name}")
+    return missing
+
+
+def renew_login(provider: str, refused_key: str, pool: Any) -> None:
+    """Renews a login that the provider has refused. A plain key is left as it is."""
+    entry = pool.current() if pool else None
+    if entry is None:
+        refresh = internal("_refresh_provider_credentials")
+        takes_key = "failed_api_key" in (refresh.__kwdefaults__ or ())
+        refresh(provider, **({"failed_api_key": refused_key} if takes_key else {}))
+    # Asked to renew anything else, Hermes would stop using it, for the owner too.
+    elif entry.auth_type == "oauth" and entry.refresh_token:
+        pool.try_refresh_current()
+
+
+def installed_plugins_tools() -> set[str]:
+    """The tools of the plugins that did not come with Hermes."""
+    plugins = list(internal("get_plugin_manager")()._plugins.values())
+    return {x for each in plugins if each.manifest.source != "bundled" for x in each.tools_registered}
+
+
+def extract_backend() -> Any:
+    """The service that `web_extract` reads pages with. None if the chosen one cannot."""
+    named = internal("get_provider")(internal("_get_extract_backend")())
+    backend = named or internal("get_active_extract_provider")()
+    return backend if backend and backend.supports_extract() else None
 
 
 def platform_api() -> PlatformApi:
@@ -242,6 +331,11 @@ def client_of(adapter: Any) -> Any:
     return getattr(adapter, name, None) if name else None
 
 
+def telegram_group_rules(adapter: Any, message: Any) -> tuple[bool, bool]:
+    """Whether the operator's settings let the bot answer this, and whether they want a mention."""
+    return bool(adapter._should_process_message(message)), adapter._telegram_require_mention()
+
+
 def routed_home(source: Any) -> Path | None:
     """The home of the profile that a message is for, if that need not be the gateway's own."""
     return _home_named(source.profile) if source.profile and shares_profiles() else None
@@ -326,6 +420,27 @@ def job_creator(job: str) -> tuple[str, str] | None:
     origin = found.get("origin")
     origin = origin if isinstance(origin, dict) else {}
     return str(origin.get("platform") or ""), str(origin.get("user_id") or "")
+
+
+def version() -> str | None:
+    """Of the installed Hermes, whatever its distribution is called. None if there is none."""
+    from importlib import metadata
+
+    if find_spec("hermes_cli") is None:
+        return None
+    for program in metadata.entry_points(group="console_scripts", name="hermes"):
+        if program.dist and program.module.startswith("hermes_cli"):
+            return program.dist.version
+    return str(getattr(import_module("hermes_cli"), "__version__", "of an unknown version"))
+
+
+def is_stock_soul(text: str) -> bool:
+    """Whether the installed Hermes, or an earlier one, wrote this SOUL.md by itself."""
+    try:
+        souls = import_module("hermes_cli.default_soul")
+        return bool(text == souls.DEFAULT_SOUL_MD.strip() or souls.is_legacy_template_soul(text))
+    except (ImportError, AttributeError):
+        return False
 
 
 def tool_names() -> frozenset[str]:

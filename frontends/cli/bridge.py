@@ -111,7 +111,8 @@ def _run(bridge: Bridge, words: list[str], policy: Policy, settings: Settings) -
 
 def _import(name: str, settings: Settings) -> int:
     from ...hermes import mcp_servers
-    from ...hermes.config.profile import Profile, Unreadable
+    from ...hermes.config.files import Unreadable
+    from ...hermes.config.profile import Profile
 
     try:
         servers = mcp_servers.servers(Profile(settings.home(), settings.environ))

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from ...gate.failure import Failure
 from ...gate.settings import Settings
-from ...hermes.config.files import Draft, Unreadable, dotenv
-from ...hermes.public import files
-from ...hermes.public.env_text import with_variables
-from ...hermes.public.yaml_text import with_values
+from ...hermes.config import writing
+from ...hermes.config.edit import with_values, with_variables
+from ...hermes.config.files import Unreadable, dotenv
 from ...policy.file.edit import replace_file
 from ...policy.text import reveal
 
@@ -32,7 +31,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     if not file.name.endswith((".env", ".yaml", ".yml")):
         raise Failure("config", "--file must name a .yaml or a .env. For the policy: policy set")
     try:
-        old = files.read(file)
+        old = writing.read(file)
         change = _with_variable if file.name.endswith(".env") else _with_value
         text = change(file, old.text, args.key, args.value)
         if text == old.text:
@@ -43,7 +42,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
         if old.data and not os.path.lexists(backup):
             replace_file(backup, old.data)
             print(reveal(f"Backup: {backup}"))
-        files.write({file: old}, Draft({file: text}))
+        writing.write({file: old}, {file: text})
     except Unreadable as error:
         raise Failure("config", f"{reveal(str(error))}. Nothing was changed.") from None
     except UnicodeEncodeError:
@@ -56,7 +55,7 @@ def _with_variable(file: Path, text: str, name: str, value: str) -> str:
     if not _VARIABLE.fullmatch(name):
         raise Failure("config", "A variable's name has only letters, digits and _.")
     new = with_variables(text, {name: value})
-    if {x.name: x.value for x in dotenv(file, Draft({file: new})).assignments}.get(name) != value:
+    if {x.name: x.value for x in dotenv(file, {file: new}).assignments}.get(name) != value:
         raise Unreadable(file, f"cannot be edited safely. Set {name} in it by hand")
     return new
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
@@ -23,7 +22,6 @@ from ...policy.text import reveal
 
 _STYLES = dict(zip(("fail", "warn", "pass"), ("bold red", "bold yellow", "green"), strict=True))
 _INDENT = " " * 6
-_FIRST_WALL = re.compile(r"exposure\.[^/]+\.(tools|commands)")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -109,9 +107,6 @@ def _show_verdict(report: Report, console: Console, args: argparse.Namespace) ->
     hints += [] if args.online else ["No key was tried: --online does that."]
     if hints:
         console.print(" ".join(hints), style="dim")
-    if any(x.status == "fail" and _FIRST_WALL.fullmatch(x.id) for x in report.checks):
-        public = f"{report.program} public PLATFORM --owner ID"
-        console.print(reveal(f"To set up a public bot in one step: {public}"), style="dim")
     if count["warn"]:
         accept = f"{report.program} policy add doctor.accept ID"
         console.print(reveal(f"To keep a setting that you have weighed: {accept}"), style="dim")

@@ -1,124 +1,110 @@
-"""`public`: take a private gateway public. It shows what would change, checks it, and asks."""
+"""`public`: open the lobby and close Hermes. It shows what would change, checks it, and asks."""
 
 import argparse
-import shlex
 import sys
-from pathlib import Path
 
 from rich.console import Console
 
 from ...doctor import examine
-from ...doctor.check import Check
+from ...doctor.fixes import config_fix, spelt
+from ...gate.access import PolicyWatcher
 from ...gate.failure import Failure
 from ...gate.settings import POLICY, Settings
+from ...hermes.config import writing
 from ...hermes.config.files import Unreadable
-from ...gate.access import PolicyWatcher as Watch
-from ...hermes.public import files
-from ...hermes.public.diff import diff
-from ...hermes.public.plan import Plan, plan
-from ...hermes.public.running import serving
+from ...hermes.config.profile import hermes_command
+from ...hermes.public.plan import Plan, opening, undoing
+from ...hermes.public.upgrade import narrowed
 from ...hermes.settings import HermesSettings
 from ...policy.text import reveal
 from .doctor import show_problem
 
-_NARROWS = (
-    "Hermes gives toolsets to a platform and not to a user, so your own toolsets narrow on {0} too:"
-    " no terminal, files or other plugins there.\nSaved memory is turned off, and the working"
-    " folder is an empty one, for the whole profile. To keep those for your own assistant, give the"
-    " bot a profile of its own: hermes profile create public"
-)
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("platform", metavar="PLATFORM", help="such as telegram, or a plugin's")
-    parser.add_argument("--owner", required=True, metavar="ID", help="your user id there")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--owner", metavar="ID", help="your user id there")
+    which.add_argument("--undo", action="store_true", help="close the lobby again")
+    parser.add_argument(
+        "--members-only", action="store_true", help="answer only the users whom Hermes lists now"
+    )
     parser.add_argument("--dry-run", action="store_true", help="show and check, but write nothing")
     parser.add_argument("--yes", action="store_true", help="do not ask")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> int:
+    if args.undo and args.members_only:
+        raise Failure("config", "--undo closes the lobby to members too, so it takes no such flag.")
+    inside = isinstance(settings, HermesSettings)
     try:
-        planned = plan(settings, args.platform, args.owner, isinstance(settings, HermesSettings))
-        return _carry_out(planned, args, settings)
+        if args.undo:
+            plan = undoing(settings, inside, args.platform)
+        else:
+            plan = opening(settings, inside, args.platform, args.owner, not args.members_only)
+        return _carry_out(plan, args, settings)
     except Unreadable as error:
         raise Failure("config", f"{reveal(str(error))}.") from None
 
 
-def _carry_out(planned: Plan, args: argparse.Namespace, settings: Settings) -> int:
-    platform, changed = planned.platform, planned.changed()
-    if changed and not args.dry_run:
-        _require_stopped(settings)
-    for line in diff(planned):
-        print(line)
-    passes = _doctor_passes(planned, settings)
-    print("\n".join([*([_NARROWS.format(platform)] if changed else []), *planned.notes]))
-    if not changed:
-        print(reveal(f"Nothing to change: {platform} is public, and {planned.owner} is an owner."))
-    elif not passes and not planned.was_open:  # an open door is better off with walls around it
+def _carry_out(plan: Plan, args: argparse.Namespace, settings: Settings) -> int:
+    changes = plan.changes
+    for file, lines in changes.lines.items():
+        print(reveal(f"{file}{'' if changes.originals[file].data is not None else ' (new)'}"))
+        print("".join(f"    {reveal(line)}\n" for line in lines.values()))
+    passes = _doctor_passes(plan, settings)
+    for note in plan.notes:
+        print(reveal(note))
+    if not changes.draft:
+        print(reveal(f"Nothing to change. {plan.outcome}"))
+    elif not passes and not plan.is_safer:
         raise Failure("config", "Nothing was changed, since doctor would fail. Mend that first.")
     elif args.dry_run:
         print("This was a dry run: nothing was changed.")
-    elif args.yes or _agreed(platform):
-        _write(planned, settings, opens=passes)
+    elif args.yes or _agreed(plan):
+        _write(plan)
     else:
         raise Failure("config", "Nothing was changed. Answer y, or pass --yes.")
-    if not passes:
-        raise Failure("config", f"{platform} admits strangers already, and doctor fails. Mend it.")
+    if old := narrowed(changes.profile, plan.platform):
+        print("\nRelease 1.1 narrowed your own toolsets, memory and folder. To get them back:")
+        for line in spelt(config_fix(changes.profile, old), settings).splitlines():
+            print(reveal(line))
+    if not passes and not args.undo:
+        raise Failure("config", "Doctor still fails. Mend what it found, above.")
     return 0
 
 
-def _doctor_passes(planned: Plan, settings: Settings) -> bool:
-    checks = examine(settings, planned=(planned.policy, planned.opened)).checks
+def _doctor_passes(plan: Plan, settings: Settings) -> bool:
+    checks = examine(settings, planned=(plan.changes.policy, plan.changes.profile.draft)).checks
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for check in checks:
-        if check.status == "fail" or (check.status == "warn" and _is_exposure(check)):
+        is_ours = check.id.startswith(("exposure.", "lobby.", "hermes"))
+        if check.status == "fail" or (check.status == "warn" and is_ours):
             show_problem(check, console)
-        elif check.id == f"exposure.{planned.platform}.spend":
+        elif check.id in (f"exposure.{plan.platform}.spend", "lobby.model"):
             print(reveal(check.detail))
     passes = all(check.status != "fail" for check in checks)
-    print(f"With the door open, doctor {'passes' if passes else 'fails'}.\n")
+    print(f"With these settings, doctor {'passes' if passes else 'fails'}.\n")
     return passes
 
 
-def _is_exposure(check: Check) -> bool:
-    return check.id.startswith("exposure.")
-
-
-def _agreed(platform: str) -> bool:
+def _agreed(plan: Plan) -> bool:
     try:
-        answer = input(f"Make these changes, and let anyone on {platform} use the bot? [y/N] ")
+        answer = input(reveal(f"Afterwards: {plan.outcome} Make these changes? [y/N] "))
     except (EOFError, OSError, RuntimeError, UnicodeDecodeError):  # no input, or none that is text
         print()
         return False
     return answer.strip().lower() in ("y", "yes")
 
 
-def _write(planned: Plan, settings: Settings, opens: bool) -> None:
-    _require_stopped(settings)  # one may have started while the question stood
-    for file in planned.changed():
-        if (data := planned.originals[file].data) is not None:
-            print(reveal(f"Backup: {files.back_up(file, data)}"))
+def _write(plan: Plan) -> None:
+    changes, home = plan.changes, plan.changes.profile.home
+    for file in changes.draft:
+        if (data := changes.originals[file].data) is not None:
+            print(reveal(f"Backup: {writing.back_up(file, data)}"))
     sys.stdout.flush()
-    walled = files.write(planned.originals, planned.walled)
+    writing.write(changes.originals, changes.draft)
     # This records the guarded platforms, so that a policy broken before the first start lifts none.
-    home = planned.profile.home
-    Watch(Settings({"HERMES_HOME": str(home), POLICY: str(planned.policy_file)})).current()
-    if opens:
-        _require_stopped(settings)
-        files.write(walled, planned.opened)
-        print(reveal(f"{planned.platform} is public, and {planned.owner} is an owner."))
-        print(f"Start the gateway: {_hermes(home)} gateway run (or, as a service, gateway start)")
-
-
-def _require_stopped(settings: Settings) -> None:
-    if home := serving(settings.home(), isinstance(settings, HermesSettings)):
-        raise Failure(
-            "config",
-            "The gateway is running. It would reread .env and open the door, but keep its old tools"
-            f" and commands. The door was left as it is. First run: {_hermes(home)} gateway stop",
-        )
-
-
-def _hermes(home: Path) -> str:
-    named = home.parent.name == "profiles"
-    return reveal(f"hermes -p {shlex.quote(home.name)}") if named else "hermes"
+    PolicyWatcher(Settings({"HERMES_HOME": str(home), POLICY: str(changes.policy_file)})).current()
+    print(reveal(plan.outcome))
+    hermes = reveal(hermes_command(home))
+    print(f"Start the gateway with `{hermes} gateway run`. If it is running, restart it.")

@@ -1,5 +1,5 @@
-"""Reads a Hermes profile's configuration: who is admitted, and what they can reach.
+"""The one reader of a Hermes home: its files, a profile's settings, and whom its agent admits.
 
-`files` and `profile` read, `exposure` judges, and the rest are its checks. Nothing here writes.
-Hermes may be absent, and writes to its home when imported, so it is asked only when we run in it.
+`edit` and `writing` change those files. Hermes may be absent, and writes to its home when it is
+imported, so it is asked only when we run inside it.
 """

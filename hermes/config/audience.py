@@ -1,4 +1,4 @@
-"""Which gateway platforms a profile turns on, and whom each of them admits.
+"""Which platforms a profile turns on, and whom Hermes's own agent admits on each.
 
 Where Hermes's releases read a setting differently, the reading that admits more people counts.
 """
@@ -6,15 +6,16 @@ Where Hermes's releases read a setting differently, the reading that admits more
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from ...policy.decide import decide
 from ...policy.file import OWNER, Policy
-from .check import Status
-from .plugins import Plugins
-from .profile import Profile, flag, names
+from .plugins import PluginPlatforms, enabled
+from .profile import Profile, flag, mapping, names
 
 ALLOW_ALL = "_ALLOW_ALL_USERS"
-ALLOW_BOTS = "_ALLOW_BOTS"
+GATEWAY_SWITCH, GATEWAY_USERS = "GATEWAY_ALLOW_ALL_USERS", "GATEWAY_ALLOWED_USERS"
+PAIRING = "pairing codes"
 
 # Any of these variables turns its platform on, with no line in config.yaml.
 SWITCHES = {
@@ -66,12 +67,11 @@ _KEYS = {
     "ALLOWED_CHANNELS": ("allowed_channels",),
     "ALLOW_BOTS": ("allow_bots",),
 }
-# Lists that admit people by where they are.
+# Lists that admit people by where they are, or by their role there.
 _CROWDS = {
     "telegram": "GROUP_ALLOWED_CHATS",
     "discord": "ALLOWED_ROLES",
     "qqbot": "GROUP_ALLOWED_USERS",
-    "signal": "GROUP_ALLOWED_USERS",
 }
 # The same, but only while no variable lists users.
 _CROWDS_UNLESS_LISTED = {
@@ -90,49 +90,59 @@ _ELSEWHERE = {"opchat", "relay", "homeassistant", "local", "gateway"}
 STRANGER = "any stranger"  # a user id that no rule names
 
 
+class Route(NamedTuple):
+    """One setting by which Hermes's agent admits someone."""
+
+    kind: Literal["switch", "bots", "groups", "users"]
+    name: str  # a variable, a key of config.yaml, or PAIRING
+    keys: tuple[str, ...] = ()  # the way to that key in config.yaml; empty for the others
+    ids: tuple[str, ...] = ()  # of the groups or the users
+
+    @property
+    def admits_everyone(self) -> bool:
+        """Bots count, since they are admitted before any list is read and anyone can run one."""
+        return self.kind in ("switch", "bots") or "*" in self.ids
+
+
 @dataclass(frozen=True)
 class Audience:
-    """Settings go by the name that the operator wrote: a variable, or a key of config.yaml."""
-
     platform: str
-    everyone: tuple[str, ...] = ()  # the settings that admit anyone at all
-    crowds: tuple[str, ...] = ()  # those that admit all members of some group
-    guests: tuple[str, ...] = ()  # listed or paired users who are not owners
-    owners: tuple[str, ...] = ()  # by the policy file
-    strangers_are_owners: bool = False
-    switch: str = ""  # the variable that opens this platform to everyone
-    users: str = ""  # the variable that lists its users
+    variable: str  # the one that lists this platform's users
+    routes: tuple[Route, ...]
 
     @property
-    def has_strangers(self) -> bool:
-        return bool(self.everyone or self.crowds)
+    def everyone(self) -> list[str]:
+        """The settings that admit anyone at all."""
+        return [route.name for route in self.routes if route.admits_everyone]
 
     @property
-    def has_guests(self) -> bool:
-        return self.has_strangers or bool(self.guests) or self.platform in KEYED
+    def crowds(self) -> list[str]:
+        """The settings that admit all members of some group."""
+        return [x.name for x in self.routes if x.kind == "groups" and not x.admits_everyone]
 
     @property
-    def severity(self) -> Status:
-        """A finding fails where strangers can use it, and warns where only listed users can."""
-        return "fail" if self.has_strangers else "warn"
+    def users(self) -> set[str]:
+        """Those who are listed or paired."""
+        return {x for route in self.routes if route.kind == "users" for x in route.ids} - {"*"}
+
+    def guests(self, policy: Policy) -> list[str]:
+        return sorted(x for x in self.users if not is_owner(policy, self.platform, x))
+
+    def beyond_owners(self, policy: Policy) -> list[Route]:
+        """The routes that admit someone who is not an owner."""
+        guests = set(self.guests(policy))
+        return [x for x in self.routes if x.kind != "users" or {"*", *guests} & set(x.ids)]
 
 
-def audiences(
-    profile: Profile,
-    policy: Policy,
-    plugins: Plugins | None = None,
-    inherited: Mapping[str, str] | None = None,
-) -> Iterator[Audience]:
-    """`inherited` is the gateway's environment, which Hermes tries where a variable is blank."""
-    doors = plugins.doors if plugins else {}
-    own = {name: value for name, value in profile.variables.items() if value.strip()}
-    for platform in sorted(_platforms(profile, doors) - _ELSEWHERE):
-        if platform in KEYED:
-            yield Audience(platform)
-            continue
-        switch, users = doors.get(platform, (None, None))
-        door = _Door(profile, {**(inherited or {}), **own}, platform, switch, users)
-        yield door.audience(policy)
+def audiences(profile: Profile, added: PluginPlatforms) -> dict[str, Audience]:
+    """Of each platform that is turned on."""
+    return {name: audience(profile, added, name) for name in sorted(_platforms(profile, added))}
+
+
+def audience(profile: Profile, added: PluginPlatforms, platform: str) -> Audience:
+    """Whom the platform admits, or would if it were turned on."""
+    reader = _Reader(profile, platform, *added.get(platform, (None, None)))
+    return Audience(platform, reader.users, () if platform in KEYED else tuple(reader.routes()))
 
 
 def prefix(platform: str) -> str:
@@ -140,111 +150,120 @@ def prefix(platform: str) -> str:
     return "QQ" if platform == "qqbot" else platform.upper().replace("-", "_")
 
 
-def opens(value: str | None) -> bool:
+def opens(value: object) -> bool:
     """Hermes's test of an allow-all switch. Unlike its others, it does not take "on"."""
-    return (value or "").strip().lower() in ("true", "1", "yes")
+    return str(value).strip().lower() in ("true", "1", "yes")
 
 
 def is_owner(policy: Policy, platform: str, user: str) -> bool:
     return decide(policy, f"{platform}:{user}", ()).role == OWNER
 
 
-def _platforms(profile: Profile, doors: Mapping[str, tuple[str | None, str | None]]) -> set[str]:
+def owners(policy: Policy, platform: str) -> list[str]:
+    """The users there whom the policy names as owners."""
+    rules = (rule.partition(":") for rule, role in policy.callers.items() if role == OWNER)
+    return [user for name, _, user in rules if name == platform and user not in ("", "*", "?")]
+
+
+def gateway_switches(profile: Profile, variables: Mapping[str, str]) -> Iterator[Route]:
+    """What opens every platform that has no list of users."""
+    if opens(variables.get(GATEWAY_SWITCH)):
+        yield Route("switch", GATEWAY_SWITCH)
+    elif not variables.get(GATEWAY_SWITCH):
+        for keys in (("allow_all_users",), ("gateway", "allow_all_users")):
+            if opens(profile.get(*keys)):
+                yield Route("switch", ".".join(keys), keys)
+
+
+def _platforms(profile: Profile, added: PluginPlatforms) -> set[str]:
     variables = profile.variables
     switched = {p for p, keys in SWITCHES.items() if any(_is_set(variables.get(k)) for k in keys)}
-    # A platform from another plugin has a switch that we do not know, but an open door shows it.
-    known = {*SWITCHES, *doors, *profile.platform_names()}
-    owners = {f"{prefix(p)}{x}": p for p in known for x in (ALLOW_ALL, "_ALLOWED_USERS")}
-    owners |= {name: p for p, pair in doors.items() for name in pair if name}
-    opened = set()
-    for name, value in variables.items():
-        door = re.fullmatch(rf"(\w+?)(?<!_GROUP)({ALLOW_ALL}|_ALLOWED_USERS)", name)
-        is_list = name.endswith("_ALLOWED_USERS")
-        if "*" in names(value) or (opens(value) and not is_list):
-            opened.add(owners.get(name) or (door[1].lower() if door else ""))
-    on = switched | opened
-    plain = (name for name in known | on if re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII))
+    # What turns another plugin's platform on is unknown, so a variable that admits people counts.
+    # A platform whose name is not in its plugin's source is likely to be in the plugin's own name.
+    guessed = {x for name in enabled(profile) for x in (name, *re.split(r"[-_/]", name))}
+    known = {*SWITCHES, *added, *profile.platform_names(), *guessed}
+    on = set(switched)
+    for name in known:
+        switch, users = added.get(name, (None, None))
+        listed = names(variables.get(users or f"{prefix(name)}_ALLOWED_USERS"))
+        is_open = "*" in listed or opens(variables.get(switch or prefix(name) + ALLOW_ALL))
+        if is_open or (listed and name in added and name not in SWITCHES):
+            on.add(name)
+    plain = (name for name in known if re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII))
     written = {name for name in plain if flag(profile.platform(name).get("enabled"), name in on)}
-    return written | (switched & FORCED)
+    return (written | (switched & FORCED)) - _ELSEWHERE
 
 
 def _is_set(value: str | None) -> bool:
     return bool(value and value.strip()) and flag(value, True)
 
 
-class _Door:
+class _Reader:
     """One platform's access settings."""
 
     def __init__(
-        self,
-        profile: Profile,
-        variables: Mapping[str, str],
-        platform: str,
-        switch: str | None,
-        users: str | None,
+        self, profile: Profile, platform: str, switch: str | None, users: str | None
     ) -> None:
-        self._profile, self._variables, self._platform = profile, variables, platform
+        own = {name: value for name, value in profile.variables.items() if value.strip()}
+        self._variables = {**profile.inherited(), **own}
+        self._profile, self._platform = profile, platform
         self._block = profile.platform(platform)
         self._switch = switch or prefix(platform) + ALLOW_ALL
-        self._users = users or f"{prefix(platform)}_ALLOWED_USERS"
+        self.users = users or f"{prefix(platform)}_ALLOWED_USERS"
 
-    def audience(self, policy: Policy) -> Audience:
+    def routes(self) -> Iterator[Route]:
         platform = self._platform
-        lists = self._lists("ALLOWED_USERS") | self._lists("GROUP_ALLOWED_USERS")
-        if shared := names(self._variables.get("GATEWAY_ALLOWED_USERS")):
-            lists["GATEWAY_ALLOWED_USERS"] = shared
-        crowds = self._lists(_CROWDS[platform]) if platform in _CROWDS else {}
-        if platform in _CROWDS_UNLESS_LISTED and not self._lists_direct_users():
-            crowds |= self._lists(_CROWDS_UNLESS_LISTED[platform])
-        if platform == "telegram":  # once a list of chats, and Hermes still reads it so
-            in_groups = self._lists("GROUP_ALLOWED_USERS").items()
-            crowds |= {k: ids for k, ids in in_groups if any(x.startswith("-") for x in ids)}
+        yield from self._switches()
+        if platform in _HAVE_BOTS:
+            bots = self._lists("bots", "ALLOW_BOTS")
+            yield from (x._replace(ids=()) for x in bots if x.ids[0].lower() in ("mentions", "all"))
+        if platform in _CROWDS:
+            yield from self._lists("groups", _CROWDS[platform])
+        if not self._lists_direct_users():
+            if platform in _CROWDS_UNLESS_LISTED:
+                yield from self._lists("groups", _CROWDS_UNLESS_LISTED[platform])
+            yield from self._senders_by_group()
+        yield from self._lists("users", "ALLOWED_USERS")
+        if platform not in {*_CROWDS, *_CROWDS_UNLESS_LISTED, "signal"} - {"telegram"}:
+            for route in self._lists("users", "GROUP_ALLOWED_USERS"):
+                # Telegram's was once a list of chats, and Hermes still reads it so.
+                chats = tuple(x for x in route.ids if x.startswith("-"))
+                yield route._replace(ids=tuple(x for x in route.ids if x not in chats))
+                if chats:
+                    yield route._replace(kind="groups", ids=chats)
+        if shared := names(self._variables.get(GATEWAY_USERS)):
+            yield Route("users", GATEWAY_USERS, ids=tuple(shared))
+        if paired := [x for users in self._profile.paired(platform).values() for x in users]:
+            yield Route("users", PAIRING, ids=tuple(paired))
 
-        everyone = [*self._switches(), *(name for name, ids in lists.items() if "*" in ids)]
-        if platform in _HAVE_BOTS:  # admitted before any list is read, and anyone can run a bot
-            bots = self._lists("ALLOW_BOTS").items()
-            everyone += [name for name, how in bots if how[0].lower() in ("mentions", "all")]
-        users = {x for name, ids in lists.items() if name not in crowds for x in ids if x != "*"}
-        users |= self._profile.paired(platform)
-        ruled = (rule.partition(":") for rule, role in policy.callers.items() if role == OWNER)
-        owners = {user for name, _, user in ruled if name == platform and user not in ("", "*")}
-        owners |= {user for user in users if is_owner(policy, platform, user)}
-        return Audience(
-            platform,
-            tuple(everyone),
-            tuple(name for name in crowds if name not in everyone),
-            tuple(sorted(users - owners)),
-            tuple(sorted(owners)),
-            is_owner(policy, platform, STRANGER),
-            self._switch,
-            self._users,
-        )
-
-    def _switches(self) -> Iterator[str]:
+    def _switches(self) -> Iterator[Route]:
         if opens(self._variables.get(self._switch)):
-            yield self._switch
+            yield Route("switch", self._switch)
         if self._switch not in self._variables and flag(self._block.get("allow_all_users")):
-            yield "allow_all_users"
-        # Hermes looks at the global switch only where no variable lists direct users.
-        switch = "GATEWAY" + ALLOW_ALL
-        if opens(self._variables.get(switch)) and not self._lists_direct_users():
-            yield switch
+            yield Route("switch", "allow_all_users", self._keys("allow_all_users"))
+        # Whatever the lists say, it lets anyone press the owner's approval buttons on Discord.
+        if self._platform == "discord" or not self._lists_direct_users():
+            yield from gateway_switches(self._profile, self._variables)
+
+    def _senders_by_group(self) -> Iterator[Route]:
+        for group, settings in mapping(self._block.get("groups")).items():
+            for key in ("allow_from", "allowFrom"):
+                if ids := names(mapping(settings).get(key)):
+                    yield Route("users", key, (*self._keys("groups"), group, key), tuple(ids))
 
     def _lists_direct_users(self) -> bool:
-        written = [self._variables.get(name) for name in (self._users, "GATEWAY_ALLOWED_USERS")]
+        written = [self._variables.get(name) for name in (self.users, GATEWAY_USERS)]
         if key := _COPIED.get(self._platform):
             written.append(self._profile.get(*self._profile.winning_block(self._platform), key))
         return any(map(names, written))
 
-    def _lists(self, suffix: str) -> dict[str, list[str]]:
+    def _lists(self, kind: Literal["bots", "groups", "users"], suffix: str) -> list[Route]:
         """The variable if it is set, or else its keys in config.yaml. Only those with entries."""
-        name = self._users if suffix == "ALLOWED_USERS" else f"{prefix(self._platform)}_{suffix}"
+        name = self.users if suffix == "ALLOWED_USERS" else f"{prefix(self._platform)}_{suffix}"
         if ids := names(self._variables.get(name)):
-            return {name: ids}
-        return {key: ids for key in _KEYS[suffix] if (ids := names(self._block.get(key)))}
+            return [Route(kind, name, ids=tuple(ids))]
+        listed = ((key, tuple(names(self._block.get(key)))) for key in _KEYS[suffix])
+        return [Route(kind, key, self._keys(key), ids) for key, ids in listed if ids]
 
-
-def keys_behind(variable: str) -> tuple[str, ...]:
-    """The keys of config.yaml that would count if this variable were made blank."""
-    suffixes = sorted((x for x in _KEYS if variable.endswith(f"_{x}")), key=len)
-    return _KEYS[suffixes[-1]] if suffixes else ()
+    def _keys(self, key: str) -> tuple[str, ...]:
+        return (*self._profile.block_for(self._platform, key), key)

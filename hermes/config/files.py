@@ -7,7 +7,7 @@ import re
 import stat
 import warnings
 from codecs import BOM_UTF8
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,14 +30,9 @@ class Unreadable(Exception):
         self.file, self.line = file, line
 
 
-class Draft(NamedTuple):
-    """What is about to be written. It is read in place of what is on the disk."""
-
-    files: Mapping[Path, str] = MappingProxyType({})
-    folders: Collection[Path] = ()  # to be made, and left empty
-
-
-ON_DISK = Draft()
+# The texts that are about to be written. They are read in place of what is on the disk.
+Draft = Mapping[Path, str]
+ON_DISK: Draft = MappingProxyType({})
 
 
 def mode_of(path: Path) -> int:
@@ -50,13 +45,13 @@ def mode_of(path: Path) -> int:
 
 def text(file: Path, draft: Draft = ON_DISK) -> str:
     """Empty if there is no such file. A stray byte hides nothing around it."""
-    return draft.files[file] if file in draft.files else decode(_data(file), "replace")
+    return draft[file] if file in draft else decode(_data(file), "replace")
 
 
 def _utf8(file: Path, draft: Draft) -> str:
     """Hermes ignores the whole of such a file for one stray byte, and runs on its defaults."""
     try:
-        return draft.files[file] if file in draft.files else _data(file).decode()
+        return draft[file] if file in draft else _data(file).decode()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Unreadable(file, "is not UTF-8, so Hermes ignores all of it", line) from None
@@ -109,7 +104,7 @@ def yaml(file: Path, draft: Draft = ON_DISK) -> Yaml:
     try:
         with warnings.catch_warnings(action="ignore"):  # they quote the file
             tree = reader.load(document)
-        if file not in draft.files and find_spec("yaml"):
+        if file not in draft and find_spec("yaml"):
             # Hermes 0.19's own parser refuses a little more, such as a tab inside [...].
             import_module("yaml").safe_load(document)
     except Exception as error:  # a bad tag or date raises whatever its constructor does
@@ -178,7 +173,7 @@ def _atoms(value: str) -> list[Any]:
 def dotenv(file: Path, draft: Draft = ON_DISK) -> Dotenv:
     from dotenv.parser import parse_stream
 
-    found = Dotenv(file, [], [], file not in draft.files and _data(file).startswith(BOM_UTF8))
+    found = Dotenv(file, [], [], file not in draft and _data(file).startswith(BOM_UTF8))
     # Hermes drops NUL bytes and trims each line before python-dotenv sees the file.
     lines = io.StringIO(text(file, draft).replace("\0", ""), newline=None)
     for binding in parse_stream(io.StringIO("\n".join(map(str.strip, lines)))):

@@ -1,4 +1,4 @@
-"""What the profile's other plugins add: toolsets, and platforms with variables of their own.
+"""Which plugins a profile enables, and the chat platforms that they add.
 
 Inside Hermes, Hermes is asked. Otherwise their source is read, and never run.
 """
@@ -6,7 +6,7 @@ Inside Hermes, Hermes is asked. Otherwise their source is read, and never run.
 import ast
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -17,12 +17,8 @@ from .profile import Profile, names
 _MOST_FILES = 200  # of one plugin
 
 
-@dataclass
-class Plugins:
-    toolsets: set[str] = field(default_factory=set)
-    unseen: set[str] = field(default_factory=set)  # plugins whose toolsets cannot be told
-    # A platform -> the variable that admits everyone, and the one that lists users.
-    doors: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+# A platform -> the variable that admits everyone, and the one that lists users.
+PluginPlatforms = dict[str, tuple[str | None, str | None]]
 
 
 def enabled(profile: Profile) -> set[str]:
@@ -31,17 +27,27 @@ def enabled(profile: Profile) -> set[str]:
     return on - set(names(profile.get("plugins", "disabled")))
 
 
-def others(profile: Profile, inside_hermes: bool = False) -> Plugins:
-    found, wanted = Plugins(), enabled(profile) - {host.PLUGIN}
+def enabling(profile: Profile) -> dict[tuple[str, ...], object]:
+    """The settings that would enable this plugin. Empty if it is enabled."""
+    settings: dict[tuple[str, ...], object] = {}
+    if host.PLUGIN not in enabled(profile):
+        on, off = (names(profile.get("plugins", x)) for x in ("enabled", "disabled"))
+        settings["plugins", "enabled"] = list(dict.fromkeys([*on, host.PLUGIN]))
+        if host.PLUGIN in off:
+            settings["plugins", "disabled"] = [name for name in off if name != host.PLUGIN]
+    return settings
+
+
+def platforms(profile: Profile, inside_hermes: bool = False) -> PluginPlatforms:
+    found, wanted = PluginPlatforms(), enabled(profile) - {host.PLUGIN}
     folders = dict(_folders(profile.home / "plugins")) if wanted else {}
-    for name in sorted(wanted):
-        if name not in folders or not _read(folders[name], found):
-            found.unseen.add(name)
+    for name in sorted(wanted & folders.keys()):
+        for source in islice(folders[name].rglob("*.py"), _MOST_FILES):
+            with suppress(files.Unreadable, SyntaxError, ValueError, RecursionError):
+                found |= _registered(source)
     if inside_hermes:
-        try:
-            found.doors |= host.platform_variables()
-        except (ImportError, AttributeError):
-            return found  # a release that has moved its registry
+        with suppress(ImportError, AttributeError):  # a release that has moved its registry
+            found |= host.platform_variables()
     return found
 
 
@@ -55,31 +61,18 @@ def _folders(root: Path) -> Iterator[tuple[str, Path]]:
             continue
 
 
-def _read(folder: Path, found: Plugins) -> bool:
-    """False if the plugin may have a toolset that was not found."""
-    sources = list(islice(folder.rglob("*.py"), _MOST_FILES + 1))
-    whole, toolsets = len(sources) <= _MOST_FILES, set()
-    try:
-        declared = any(files.yaml(x).tree.get("provides_tools") for x in folder.glob("plugin.y*ml"))
-        for call in (call for source in sources for call in _calls(source)):
+def _registered(source: Path) -> PluginPlatforms:
+    found = PluginPlatforms()
+    if "register_platform" not in (code := files.text(source)):
+        return found
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(code)
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "register_platform":
             given = {x.arg: _literal(x.value) for x in call.keywords}
-            given |= zip(("name", "toolset"), map(_literal, call.args), strict=False)
-            called = getattr(call.func, "attr", None)
-            if called == "register_platform" and (platform := given.get("name")):
-                found.doors[platform] = given.get("allow_all_env"), given.get("allowed_users_env")
-            elif called == "register_tool" or (called == "register" and "schema" in given):
-                toolsets.add(given.get("toolset"))
-    except (files.Unreadable, SyntaxError, ValueError, RecursionError):
-        return False
-    found.toolsets.update(filter(None, toolsets))
-    return whole and None not in toolsets and bool(toolsets or not declared)
-
-
-def _calls(source: Path) -> Iterator[ast.Call]:
-    if "register" in (code := files.text(source)):
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(code)
-        yield from (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+            if name := _literal(call.args[0]) if call.args else given.get("name"):
+                found[name] = given.get("allow_all_env"), given.get("allowed_users_env")
+    return found
 
 
 def _literal(node: ast.expr) -> str | None:

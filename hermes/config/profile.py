@@ -2,28 +2,35 @@
 
 import json
 import re
-from collections.abc import Mapping
+import shlex
+import stat
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...gate.settings import Settings
+from ...policy.text import reveal
 from . import files
-from .check import Place
 from .files import ON_DISK, Draft, Unreadable
-
-__all__ = ["Profile", "Unreadable", "below", "flag", "mapping", "names"]
 
 _PAIRING = ("pairing", "platforms/pairing")
 _MANAGED = "/etc/hermes"  # an administrator's settings, which win over the user's
+_TILDE = (
+    "starts with ~, which Hermes may take for a folder of that name. Write the whole path, in .env"
+    " or wherever it is set"
+)
 
 
 class Profile:
     def __init__(self, home: Path, environ: Mapping[str, str], draft: Draft = ON_DISK) -> None:
         """Raises `Unreadable`."""
-        self.home, self.draft = home, draft
+        self.home, self.environ, self.draft = home, environ, draft
         self.config_file, self.env_file = home / "config.yaml", home / ".env"
         own = files.dotenv(self.env_file, draft)
         self.variables = own.load(environ)
+        if any(x.startswith("~") for x in (str(home), own.load({}).get("HERMES_HOME", ""))):
+            raise Unreadable(Path("HERMES_HOME"), _TILDE)
         spare = [files.dotenv(home / name, draft) for name in (".op.env", "hermes-agent/.env")]
         for file in spare:
             self.variables = file.load(self.variables, override=False)
@@ -46,19 +53,21 @@ class Profile:
     def get(self, *path: str) -> Any:
         return below(self.config, *path)
 
-    def place(self, *path: str) -> Place:
-        return Place(self.config_for(*path), path)
+    def policy_path(self) -> tuple[Path, bool]:
+        """The policy file of this profile's gateway, and whether it was named."""
+        return Settings({**self.variables, "HERMES_HOME": str(self.home)}).policy_path()
+
+    def inherited(self) -> Mapping[str, str]:
+        """The variables of a gateway that serves this profile too. They count for blank ones."""
+        if self.home.parent.name != "profiles":
+            return {}
+        root = Profile(self.home.parent.parent, self.environ, self.draft)
+        return root.variables if root.multiplexes() else {}
 
     def config_for(self, *path: str) -> Path:
         """The config.yaml that decides a setting: the administrator's if it has it."""
         holding = (x for x, file in self.yamls.items() if below(file.tree, *path) is not None)
         return [self.config_file, *holding][-1]
-
-    def variable_place(self, name: str) -> Place:
-        for file in reversed(self.dotenvs):
-            if lines := [x.line for x in file.assignments if x.name == name]:
-                return Place(file.file, (name,), lines[-1])
-        return self.place(name) if name in self.config else Place(self.env_file, (name,))
 
     def env_for(self, variable: str) -> Path:
         """The .env in which a line for this variable would win."""
@@ -102,14 +111,31 @@ class Profile:
         taken = mapping(self.get(*path)).keys() & set(keys)
         return path if taken else ("platforms", platform, "extra")
 
-    def paired(self, platform: str) -> set[str]:
-        """The users whom the operator approved with a pairing code."""
+    def paired(self, platform: str) -> dict[Path, dict[str, Any]]:
+        """The users whom the operator approved with a pairing code, by the file that has them."""
         records = (self.home / x / f"{platform}-approved.json" for x in _PAIRING)
-        return {user for file in records for user in files.json_object(file)}
+        return {file: files.json_object(file, self.draft) for file in records}
 
     def _platform_maps(self) -> list[dict[Any, Any]]:
         found = self._legacy.get("platforms"), self.get("gateway", "platforms")
         return [mapping(blocks) for blocks in (*found, self.get("platforms"))]
+
+
+def hermes_command(home: Path) -> str:
+    """How the operator runs Hermes in this profile."""
+    return f"hermes -p {shlex.quote(home.name)}" if home.parent.name == "profiles" else "hermes"
+
+
+def other_homes(home: Path) -> Iterator[tuple[str, Path]]:
+    """The name and folder of each other profile."""
+    root = home.parent.parent if home.parent.name == "profiles" else home
+    if root != home:
+        yield "default", root
+    if stat.S_ISDIR(files.mode_of(root / "profiles")):
+        for folder in sorted((root / "profiles").iterdir()):
+            is_profile = not folder.name.startswith(".") and stat.S_ISDIR(files.mode_of(folder))
+            if is_profile and folder != home:
+                yield reveal(folder.name), folder
 
 
 def _overlaid(base: Any, over: Any) -> Any:

@@ -1,201 +1,164 @@
-"""The new text of the policy, config.yaml and .env: first with the walls up, then the door open."""
+"""What `public` and `public --undo` change, and what the operator is told of it."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from ...gate.access import require_not_lost
 from ...gate.failure import Failure
 from ...gate.settings import POLICY, Settings
-from ...policy.file import EVERY, OWNER, Policy, PolicyError, parse
-from ...policy.file.edit import TEMPLATE, Add, Changes, edited
+from ...policy.decide import decide
+from ...policy.file import BLOCKED, GUEST, OWNER, Policy
 from ...policy.text import reveal
-from .. import bridged, host
-from ..config import gateway, plugins
-from ..config.audience import SWITCHES, audiences, prefix
-from ..config.exposure import policy_path
-from ..config.files import Draft, dotenv
-from ..config.first_wall import GUEST_COMMANDS
-from ..config.profile import Profile, flag, names
-from ..config.tools import reach
-from ...gate.access import require_not_lost
-from ..user_ids import exact
+from ..config import plugins
+from ..config.audience import STRANGER, Audience, audience, audiences, is_owner, owners, prefix
+from ..config.files import dotenv
+from ..config.profile import Profile, flag
 from . import platforms
-from .env_text import with_variables
-from .files import Original, read
-from .yaml_text import Keys, with_values
+from .changes import Changes
+from .closing import close, side_effects
 
-Values = dict[Keys, object]
+_Values = dict[tuple[str, ...], object]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     platform: str
-    owner: str
-    policy: Policy
-    policy_file: Path
-    originals: Mapping[Path, Original]  # in the order in which they are written
-    walled: Draft
-    opened: Draft
-    profile: Profile  # with the door open
-    was_open: bool
+    changes: Changes
+    outcome: str  # what is true once they are made
     notes: list[str]
-
-    def changed(self) -> list[Path]:
-        return [x for x, old in self.originals.items() if self.opened.files[x] != old.text]
+    is_safer: bool  # it is better made than not, whatever else doctor finds
 
 
-def plan(settings: Settings, platform: str, owner: str, inside_hermes: bool) -> Plan:
+def opening(settings: Settings, inside_hermes: bool, typed: str, owner: str, to_all: bool) -> Plan:
     """Raises `Failure` or `Unreadable`."""
-    before = Profile(settings.home().absolute(), settings.environ)
-    others = plugins.others(before, inside_hermes)
-    platform = platforms.known(before, others, platform)
-    owner = exact(platform, owner, forbidden="\"'$\\")  # it may have to go into .env
-    user, file = owner.partition(":")[2], policy_path(before)[0].absolute()
-    originals = {x: read(x) for x in (file, before.config_file, before.env_file)}
-    require_not_lost(settings, file)
-    text, policy = _policy(file, originals[file], platform, owner)
+    changes, added = _start(settings, inside_hermes)
+    before = changes.profile
+    platform = platforms.known(added, typed)
+    if not flag(before.platform(platform).get("enabled"), True):
+        raise Failure("config", f"{platform} is turned off, by `enabled: false` in config.yaml.")
+    if is_owner(changes.policy, platform, STRANGER):
+        fix = f"First run: hermes-gensyn policy assign '{platform}:*' {GUEST}"
+        raise Failure("config", f"The policy makes every stranger on {platform} an owner. {fix}")
+    owner = platforms.caller_id(platform, owner)
+    admitted, was_public = audience(before, added, platform), changes.policy.gateway.public
 
-    def draft(old: Draft, config: Values, variables: Mapping[str, str]) -> Profile:
-        texts, yaml, env = dict(old.files), before.config_file, before.env_file
-        written = dotenv(env, old).load({})
-        texts[yaml] = with_values(yaml, texts[yaml], config)
-        new = {name: value for name, value in variables.items() if written.get(name) != value}
-        texts[env] = with_variables(texts[env], new)
-        return Profile(before.home, settings.environ, old._replace(files=texts))
+    # The policy is written first, so that a member is in it before Hermes's list loses them.
+    changes.set_policy(_policy(changes.policy, platform, owner, to_all))
+    if not to_all:
+        changes.set_policy(_members(changes.policy, admitted))
+    keep = owners(changes.policy, platform)
+    close(changes, added, platform, keep)
+    _configure(changes, platform)
+    if cause := platforms.no_door(changes.profile, platform):
+        raise Failure("config", f"The lobby cannot answer on {platform}: {cause}.")
 
-    admitted = {x.platform: x for x in audiences(before, policy, others)}
-    config, variables, folders = _whole_profile(before, [platform, *admitted])
-    config |= _platform(before, policy, platform, user)
-    if not flag(before.variables.get(mentions := f"{prefix(platform)}_REQUIRE_MENTION"), True):
-        variables[mentions] = "true"
-    if not _names_policy(before, file):
-        variables[POLICY] = str(file)
-    home_channel = platforms.home_channel(before, platform, user, inside_hermes)
-    start = Draft({x: old.text for x, old in originals.items()} | {file: text}, folders)
-    walled = draft(start, config, variables | (home_channel or {}))
-    # Only with the list narrowed can Hermes say which toolsets join it unasked.
-    walled = draft(walled.draft, _uninvited(walled, policy, platform, others, inside_hermes), {})
-    door = platforms.door(walled, others, platform)
-    opened = draft(walled.draft, door.config, door.variables)
-
-    if policy_path(opened)[0].absolute() != file:
-        raise Failure("config", f"The policy's path cannot be written in .env. Set {POLICY}.")
-    if not any(x.platform == platform and x.everyone for x in audiences(opened, policy, others)):
-        cause = "it has `enabled: false`, or a managed setting keeps it shut"
-        raise Failure("config", f"{platform} would still admit nobody new: {cause}.")
-    was_open = platform in admitted and admitted[platform].has_strangers
-    notes = _notes(opened, others, platform, inside_hermes, home_channel is not None)
-    return Plan(
-        platform,
-        owner,
-        policy,
-        file,
-        originals,
-        walled.draft,
-        opened.draft,
-        opened,
-        was_open,
-        notes,
-    )
+    whom = "anyone" if to_all else "those named in [callers]"
+    outcome = f"On {platform} the lobby answers {whom}, and Hermes's agent only {', '.join(keep)}."
+    others = {name: x for name, x in audiences(before, added).items() if name != platform}
+    notes = [
+        *_shut_out(changes.policy, admitted, to_all),
+        *side_effects(others, audiences(changes.profile, added)),
+        *platforms.caveats(changes.profile, platform),
+    ]
+    is_safer = bool(admitted.everyone) or (platform in was_public and not to_all)
+    return Plan(platform, changes, outcome, notes, is_safer)
 
 
-def _policy(file: Path, old: Original, platform: str, owner: str) -> tuple[str, Policy]:
-    data = old.text.encode() if old.text.strip() else TEMPLATE.read_bytes()
+def undoing(settings: Settings, inside_hermes: bool, typed: str) -> Plan:
+    """Takes the platform out of the policy's two lists. It restores no backup."""
+    changes, added = _start(settings, inside_hermes)
+    before, gateway, platform = changes.profile, changes.policy.gateway, typed.strip().lower()
+    if platform not in gateway.guarded:
+        platforms.known(added, typed)
+        return Plan(platform, changes, f"The lobby is closed on {platform}.", [], True)
+    admitted = audience(before, added, platform)
+    if admitted.everyone:  # as release 1.1 left it: with no lobby, strangers would get the agent
+        keep = list(dict.fromkeys([*owners(changes.policy, platform), *sorted(admitted.users)]))
+        close(changes, added, platform, keep)
+    changes.set_policy(_lists(changes.policy, platform, None))
+    others = {name: x for name, x in audiences(before, added).items() if name != platform}
+    notes = list(side_effects(others, audiences(changes.profile, added)))
+    now = audience(changes.profile, added, platform)
+    whom = ", ".join([*sorted(now.users), *(f"the groups in {x}" for x in now.crowds)]) or "nobody"
+    outcome = f"The lobby is closed on {platform}, and Hermes's agent admits {whom}."
+    return Plan(platform, changes, outcome, notes, True)
+
+
+def _start(settings: Settings, inside_hermes: bool) -> tuple[Changes, plugins.PluginPlatforms]:
+    profile = Profile(settings.home(), settings.environ)
+    changes = Changes(Profile(profile.home.absolute(), settings.environ))
+    require_not_lost(settings, changes.policy_file)
+    return changes, plugins.platforms(profile, inside_hermes)
+
+
+def _policy(policy: Policy, platform: str, owner: str, to_all: bool) -> _Values:
+    values = _lists(policy, platform, "public" if to_all else "guard")
+    if policy.callers.get(owner) != OWNER:
+        values["callers", owner] = OWNER
+    if policy.audit.file is None:
+        values["audit", "file"] = "audit.jsonl"
+    if policy.links != "defang":
+        values["text", "links"] = "defang"
+    return values
+
+
+def _lists(policy: Policy, platform: str, wanted: str | None) -> _Values:
+    """Leaves the platform in one of `[gateway] guard` and `public`, or in neither."""
+    lists = {"guard": policy.gateway.guard, "public": policy.gateway.public}
+    return {
+        ("gateway", key): sorted(listed ^ {platform})
+        for key, listed in lists.items()
+        if (platform in listed) != (key == wanted)
+    }
+
+
+def _members(policy: Policy, admitted: Audience) -> _Values:
+    """An entry of their own for each user whom Hermes lists, with the role that they have now."""
+    values: _Values = {}
+    for user in admitted.guests(policy):
+        if (caller := _caller(admitted.platform, user)) and caller not in policy.callers:
+            role = decide(policy, caller, ()).role
+            if role != BLOCKED:
+                values["callers", caller] = role
+    return values
+
+
+def _caller(platform: str, user: str) -> str | None:
+    """None for a name in the place of an id, which some of Hermes's lists take."""
     try:
-        now = parse(data, file.parent)
-        needed = {
-            ("callers", owner): now.callers.get(owner) != OWNER and OWNER,
-            ("gateway", "guard"): platform not in now.gateway.guard and Add(platform),
-            ("audit", "file"): now.audit.file is None and "audit.jsonl",
-            ("text", "links"): now.links != "defang" and "defang",
-        }
-        changes: Changes = {keys: value for keys, value in needed.items() if value}
-        text = edited(data, changes) if changes else old.text
-        return text, parse(text.encode(), file.parent)
-    except PolicyError as error:
-        raise Failure("config", reveal(f"{file}: {error}")) from None
+        return platforms.caller_id(platform, user)
+    except Failure:
+        return None
 
 
-def _names_policy(profile: Profile, file: Path) -> bool:
-    """By the profile's own .env, and wherever the gateway is started: not by this shell."""
+def _configure(changes: Changes, platform: str) -> None:
+    profile, file = changes.profile, changes.policy_file
+    wanted = {"unauthorized_dm_behavior": "ignore", "require_mention": True}
+    if platform == "discord":  # Hermes would put what strangers say into the owner's prompt.
+        wanted["history_backfill"] = False
+    config = {(*profile.block_for(platform, key), key): value for key, value in wanted.items()}
+    changes.set_config(plugins.enabling(profile) | config)
+    for key, value in wanted.items():  # A variable may win over config.yaml.
+        variable = f"{prefix(platform)}_{key.upper()}"
+        given = profile.variables.get(variable)
+        if given and isinstance(value, bool) and flag(given, not value) != value:
+            changes.set_variables({variable: str(value).lower()})
+    # A named policy that is lost closes the lobby. This shell's variable would not name it.
     written = dotenv(profile.env_file).load({"HOME": profile.variables.get("HOME", "")})
-    return Settings({POLICY: written.get(POLICY, "")}).policy_path() == (file, True)
+    if Settings({POLICY: written.get(POLICY, "")}).policy_path() != (file, True):
+        changes.set_variables({POLICY: str(file)})
+    if changes.profile.policy_path()[0].absolute() != file:
+        raise Failure("config", reveal(f"{file} cannot be named in .env. Set {POLICY} by hand."))
 
 
-def _whole_profile(profile: Profile, chats: list[str]) -> tuple[Values, dict[str, str], list[Path]]:
-    """The settings that Hermes has only for all platforms at once, and a folder to make."""
-    config: Values = {}
-    if host.PLUGIN not in plugins.enabled(profile):
-        on, off = (names(profile.get("plugins", x)) for x in ("enabled", "disabled"))
-        config["plugins", "enabled"] = list(dict.fromkeys([*on, host.PLUGIN]))
-        if host.PLUGIN in off:
-            config["plugins", "disabled"] = [name for name in off if name != host.PLUGIN]
-    for key in gateway.SESSIONS:
-        config[key,] = True
-        for chat in (x for x in chats if not profile.platform(x).get(key, True)):
-            config[(*profile.block_for(chat, key), key)] = True
-    variables = {}
-    for key, variable, safe, _ in gateway.UPLOADS:
-        if isinstance(safe, bool) or profile.get("gateway", key):
-            config["gateway", key] = safe
-        if profile.variables.get(variable, "").strip() and variable in _assigned(profile):
-            variables[variable] = str(int(safe)) if isinstance(safe, bool) else ""
-    config["memory", "memory_enabled"] = config["memory", "user_profile_enabled"] = False
-    if gateway.references(profile).problem is None:
-        return config, variables, []
-    empty = gateway.empty_folder(profile)
-    return config | {("terminal", "cwd"): str(empty)}, variables, [empty]
-
-
-def _assigned(profile: Profile) -> set[str]:
-    """Inside Hermes, the environment also holds what was copied there from config.yaml."""
-    return {line.name for file in profile.dotenvs for line in file.assignments}
-
-
-def _platform(profile: Profile, policy: Policy, platform: str, user: str) -> Values:
-    roles = [role for role in policy.roles.values() if role.name != OWNER]
-    toolsets = reach(profile, policy, platform).keep
-    if any(role.has_bridge(name) for role in roles for name in policy.bridges):
-        toolsets = list(dict.fromkeys([*toolsets[:-1], bridged.TOOLSET, toolsets[-1]]))
-    if set(listed := names(profile.get("platform_toolsets", platform))) == set(toolsets):
-        toolsets = listed
-    granted = {name for role in roles for name in role.commands}
-    more = GRANTABLE if EVERY in granted else granted & GRANTABLE
-    commands = [*GUEST_COMMANDS, *sorted(more - set(GUEST_COMMANDS))]
-    block, keys = profile.platform(platform), dict[str, object]()
-    for where in ("", "group_"):
-        if user not in (admins := names(block.get(f"{where}allow_admin_from"))):
-            keys[f"{where}allow_admin_from"] = [*admins, user]
-        keys[f"{where}user_allowed_commands"] = commands
-    keys["require_mention"] = True
-    config: Values = {("platform_toolsets", platform): toolsets}
-    return config | {(*profile.block_for(platform, key), key): x for key, x in keys.items()}
-
-
-def _uninvited(
-    profile: Profile, policy: Policy, platform: str, others: plugins.Plugins, inside_hermes: bool
-) -> Values:
-    """A plugin's toolset joins even an explicit list, until it is listed as known."""
-    resolved = frozenset[str]()
-    if inside_hermes:
-        with suppress(ImportError, AttributeError, TypeError):  # a release that has moved it
-            resolved = host.platform_toolsets(platform, profile.config)
-    unwanted = {bridged.TOOLSET, *reach(profile, policy, platform, resolved, others).uninvited}
-    known = names(profile.get("known_plugin_toolsets", platform))
-    new = sorted(unwanted - set(known))
-    return {("known_plugin_toolsets", platform): [*known, *new]} if new else {}
-
-
-def _notes(
-    profile: Profile, others: plugins.Plugins, platform: str, inside_hermes: bool, has_home: bool
-) -> list[str]:
-    notes = list(platforms.caveats(profile, platform))
-    if not has_home:
-        notes.append(f"A user id is no channel on {platform}: send the bot /sethome in private.")
-    tokens = SWITCHES.get(platform, ())
-    if tokens and not any(map(profile.variables.get, tokens)):
-        notes.append(f"{tokens[0]} is not set. To connect {platform}: hermes gateway setup")
-    if others.unseen and not inside_hermes:
-        notes.append("Some plugins' toolsets were not seen. `hermes gensyn public` asks Hermes.")
-    return notes
+def _shut_out(policy: Policy, admitted: Audience, to_all: bool) -> Iterator[str]:
+    guests, platform = admitted.guests(policy), admitted.platform
+    unknown = [] if to_all else [x for x in guests if not _caller(platform, x)]
+    if moved := [x for x in guests if x not in unknown]:
+        yield f"These users move from Hermes's agent to the lobby: {', '.join(moved)}."
+    if admitted.crowds and to_all:
+        yield f"The groups in {', '.join(admitted.crowds)} move from Hermes's agent to the lobby."
+    elif not to_all and (lost := [*unknown, *admitted.crowds, *admitted.everyone]):
+        yield (
+            f"No user id is known for {', '.join(lost)}, so those people get no answer."
+            " Name each with: hermes-gensyn policy assign CALLER ROLE"
+        )

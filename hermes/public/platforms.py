@@ -1,116 +1,95 @@
-"""What `public` must know of one platform: whether it can be opened, and how."""
+"""On which platforms the lobby can answer, and what the operator should know of each."""
 
 import difflib
+import re
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple
 
 from ...gate.failure import Failure
+from ...policy.file.callers import CHAT_PLATFORM, canonical, is_anonymous
 from ...policy.text import reveal
-from .. import host
-from ..config.audience import ALLOW_ALL, SWITCHES, prefix
-from ..config.plugins import Plugins
-from ..config.profile import Profile, mapping, names
+from ..config.audience import SWITCHES, prefix
+from ..config.plugins import PluginPlatforms
+from ..config.profile import Profile, flag, names
+from ..doors import why_unreachable
 
-_NEVER = {
-    "email": "a sender's address can be forged, so no owner is certain there",
-    **dict.fromkeys(("api_server", "webhook", "msgraph_webhook"), "it has no users to tell apart"),
-    "opchat": "it has a door and limits of its own. See docs/chat.md",
-    "relay": "it decides by itself whom to admit",
-}
-# On these, a user's id is not the address of the chat with them.
-_ROOMS = (
-    *("discord", "matrix", "mattermost", "teams"),
-    *("google_chat", "dingtalk", "feishu", "bluebubbles"),
-)
-# Once one of these is set, the adapter admits only whom <PLATFORM>_ALLOWED_USERS lists.
-_OWN_LISTS = {
-    "discord": ("DISCORD_ALLOWED_USERS", "DISCORD_ALLOWED_ROLES"),
-    "dingtalk": ("DINGTALK_ALLOWED_USERS",),
+_SHAPES = {
+    **dict.fromkeys(("telegram", "discord"), (r"[1-9][0-9]{0,19}", "a number, not a name")),
+    "slack": (r"[UW][A-Z0-9]+", "in capitals, and starts with U or W"),
 }
 _CAVEATS = {
     "irc": "On irc, whoever takes your nick is an owner. Register it with the network.",
-    "sms": "A sender's number can be forged, and whoever forges yours has an owner's turns.",
-    "matrix": "The bot joins only rooms that someone in MATRIX_ALLOWED_USERS invites it to.",
+    "sms": "A sender's number can be forged, and whoever forges yours is an owner.",
+    "matrix": "The lobby answers only in the rooms that the bot has joined.",
+    "discord": "Turn on the Message Content intent, in Discord's developer portal.",
+    "slack": (
+        "Slack delivers only the slash commands in the app's manifest, and Hermes's own fill it."
+        " `/hermes delphi` and `!delphi` work. For `/delphi`, put it in place of one of those."
+    ),
 }
+# With any other dm_policy than `pairing`, these drop a stranger or let them into Hermes.
+_BY_DM_POLICY = ("wecom", "weixin", "qqbot", "yuanbao")
 
 
-class Door(NamedTuple):
-    variables: dict[str, str]
-    config: dict[tuple[str, ...], object]
+def no_door(profile: Profile, platform: str) -> str | None:
+    """Why a stranger's message cannot reach the lobby there. None if it can."""
+    block, variable = profile.platform(platform), f"{prefix(platform)}_DM_POLICY"
+    if profile.get("plugins", "isolation") == "host":
+        return "with plugins.isolation: host in config.yaml, a plugin sees no message"
+    if platform == "irc" and names(block.get("allowed_users")):
+        return "its adapter drops strangers while config.yaml has allowed_users for it"
+    policies = filter(None, (block.get("dm_policy"), profile.variables.get(variable)))
+    if platform in _BY_DM_POLICY and any(str(x).strip().lower() != "pairing" for x in policies):
+        return f"its adapter passes strangers on only if dm_policy and {variable} are `pairing`"
+    return why_unreachable(platform)
 
 
-def known(profile: Profile, plugins: Plugins, typed: str) -> str:
+def known(added: PluginPlatforms, typed: str) -> str:
+    """The platform's name as Hermes has it. Raises `Failure`."""
     name = typed.strip().lower()
-    if name in _NEVER:
-        raise Failure("config", f"{name} cannot be made public this way: {_NEVER[name]}.")
-    choices = sorted({*SWITCHES, *plugins.doors} - _NEVER.keys())
-    if name in choices:
+    choices = sorted(x for x in {*SWITCHES, *added} - {CHAT_PLATFORM} if not why_unreachable(x))
+    if name == CHAT_PLATFORM:
+        raise Failure("config", "The operator chat is open by nature. See docs/chat.md.")
+    if name in choices or why_unreachable(name):
         return name
     near = difflib.get_close_matches(name, choices, 1)
     hint = f"Did you mean {near[0]}?" if near else f"The platforms are {', '.join(choices)}."
-    if plugins.unseen or name in profile.platform_names():
-        hint += " For a plugin's platform, enable the plugin and run: hermes gensyn public"
+    hint += " For a plugin's platform, enable the plugin and run: hermes gensyn public"
     raise Failure("config", reveal(f"There is no platform {name[:64]!r}. {hint}"))
 
 
-def door(profile: Profile, plugins: Plugins, platform: str) -> Door:
-    """The settings that admit everyone."""
-    switch, users = prefix(platform) + ALLOW_ALL, f"{prefix(platform)}_ALLOWED_USERS"
-    found = Door({}, {})
-    if platform in SWITCHES:
-        found.variables[switch] = "true"
-    elif (theirs := plugins.doors[platform])[0]:
-        found.variables[theirs[0]] = "true"
-    elif theirs[1]:
-        found.variables[theirs[1]] = ",".join(_and_all(profile.variables.get(theirs[1])))
+def caller_id(platform: str, typed: str) -> str:
+    """One person's, typed with its platform or without, and fit for .env. Raises `Failure`."""
+    user = re.sub(rf"(?i)^{re.escape(platform)}: *", "", typed.strip())
+    name = canonical(f"{platform}:{user}")
+    if is_anonymous(name) or re.search(r"""[\s*,"'$\\]""", user):
+        problem = "That is not one exact user id."
+    elif ":" in user and user.partition(":")[0].lower() in SWITCHES:
+        problem = f"That id is from another platform than {platform}."
+    elif platform in _SHAPES and not re.fullmatch(_SHAPES[platform][0], user):
+        problem = f"A user id on {platform} is {_SHAPES[platform][1]}."
     else:
-        message = f"The plugin of {platform} names no variable that admits users, so only a switch"
-        raise Failure("config", f"{message} for every platform at once could open it.")
-    # Some adapters turn a stranger away by a list of their own, before Hermes reads the switch.
-    block = profile.platform(platform)
-    lists = _OWN_LISTS.get(platform, ())
-    if platform == "whatsapp" or any(map(profile.variables.get, lists)):
-        found.variables[users] = ",".join(_and_all(profile.variables.get(users)))
-    if platform in ("dingtalk", "irc") and (listed := block.get("allowed_users")):
-        where = profile.block_for(platform, "allowed_users")  # IRC's list has no wildcard
-        found.config[(*where, "allowed_users")] = [] if platform == "irc" else _and_all(listed)
-    if block.get("allow_from") is not None:
-        where = profile.block_for(platform, "allow_from")
-        found.config[(*where, "allow_from")] = _and_all(block["allow_from"])
-    if block.get("dm_policy") == "allowlist":
-        found.config[(*profile.block_for(platform, "dm_policy"), "dm_policy")] = "open"
-    elif profile.variables.get(policy := f"{prefix(platform)}_DM_POLICY") == "allowlist":
-        found.variables[policy] = "open"
-    return found
+        return name
+    raise Failure("config", f"{problem} /delphi whoami shows a user their own.")
 
 
 def caveats(profile: Profile, platform: str) -> Iterator[str]:
     """What the operator might not expect, and only they can change."""
     if platform in _CAVEATS:
         yield _CAVEATS[platform]
-    if platform == "whatsapp" and profile.variables.get("WHATSAPP_MODE", "self-chat") != "bot":
-        yield "WhatsApp answers others only with a number of its own, and WHATSAPP_MODE=bot."
+    if platform in _BY_DM_POLICY:
+        yield f"On {platform}, the lobby gets only direct messages."
+    variables, tokens = profile.variables, SWITCHES.get(platform, ())
+    if tokens and not any(map(variables.get, tokens)):
+        yield f"{tokens[0]} is not set. To connect {platform}: hermes gateway setup"
+    elif platform == "slack" and not variables.get("SLACK_APP_TOKEN"):
+        yield "SLACK_APP_TOKEN is not set. To connect slack: hermes gateway setup"
+    if platform == "discord" and (
+        flag(variables.get("DISCORD_HIDE_SLASH_COMMANDS"))
+        or variables.get("DISCORD_COMMAND_SYNC_POLICY") == "off"
+        or not flag(profile.platform(platform).get("slash_commands"), True)
+    ):
+        yield "Discord's slash commands are hidden or off, so strangers must type /delphi as text."
     for key in ("free_response_chats", "free_response_channels", "free_response_rooms"):
         variable = f"{prefix(platform)}_{key.upper()}"
-        if profile.platform(platform).get(key) or profile.variables.get(variable):
-            yield f"{key} is set: in those groups every line is a model turn, mention or not."
-
-
-def _and_all(listed: object) -> list[str]:
-    return list(dict.fromkeys([*names(listed), "*"]))
-
-
-def home_channel(profile: Profile, platform: str, user: str, inside: bool) -> dict[str, str] | None:
-    """The variable that makes the owner's chat the home channel, unless there is one already.
-
-    None where the address of that chat cannot be known.
-    """
-    name = "MATRIX_HOME_ROOM" if platform == "matrix" else f"{prefix(platform)}_HOME_CHANNEL"
-    if inside:
-        with suppress(ImportError, AttributeError):  # a release that has moved it
-            name = host.module("cron.scheduler")._resolve_home_env_var(platform) or name
-    blocks = profile.get("platforms", platform), profile.platform(platform)
-    if profile.variables.get(name) or any(mapping(x).get("home_channel") for x in blocks):
-        return {}
-    return None if platform in _ROOMS else {name: user}
+        if profile.platform(platform).get(key) or variables.get(variable):
+            yield f"{key} is set: in those groups a line may be a model turn with no mention."

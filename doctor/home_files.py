@@ -1,17 +1,17 @@
-"""What the files leave in doubt. None of it is taken to be harmless."""
+"""What a profile's files leave in doubt about who is admitted. None of it counts as harmless."""
 
-import re
 from collections.abc import Iterator
 
-from . import files
-from .audience import ALLOW_ALL, opens
+from ..hermes.config import files
+from ..hermes.config.audience import gateway_switches
+from ..hermes.config.profile import flag, mapping
 from .check import Check, Place, Status, some
 from .fixes import config_fix, env_fix, steps
-from .profile import flag, mapping
+from .places import in_config, of_variable
 from .site import Site
 
 
-def doubts(site: Site) -> Iterator[Check]:
+def checks(site: Site) -> Iterator[Check]:
     profile = site.profile
     for dotenv in profile.dotenvs:
         for line in dotenv.unclear[:5]:
@@ -23,7 +23,7 @@ def doubts(site: Site) -> Iterator[Check]:
             yield Check(site.id("config"), "fail", detail, fix, Place(dotenv.file, (), line))
         yield from _first_line(site, dotenv)
         yield from _unset(site, dotenv)
-    status: Status = "fail" if any(x.has_strangers for x in site.audiences) else "warn"
+    status: Status = "fail" if site.policy.gateway.guarded else "warn"
     for file, yaml in profile.yamls.items():
         for line in yaml.repeats[:5]:
             detail = (
@@ -36,16 +36,15 @@ def doubts(site: Site) -> Iterator[Check]:
 
 
 def _first_line(site: Site, dotenv: files.Dotenv) -> Iterator[Check]:
-    """Only where the variable closes something. One that opens a door is taken to be seen."""
     for name, _, line in dotenv.assignments[:1]:
-        if dotenv.marked and line == 1 and re.search("_ALLOWED_|^DELPHI_|^HERMES_|_CWD$", name):
+        if dotenv.marked and line == 1:
             detail = (
-                f"{dotenv.file} starts with a byte-order mark, so Hermes 0.19 may not see"
+                f"{dotenv.file} starts with a byte-order mark, so Hermes 0.19 does not see"
                 f" {some([name])} on line 1."
             )
-            # With no list of users, the global switch counts.
-            grave = "_ALLOWED_" in name and opens(site.profile.variables.get("GATEWAY" + ALLOW_ALL))
-            status: Status = "fail" if grave else "warn"
+            # Without its list of users, a platform is open to whatever opens the whole gateway.
+            is_open = any(gateway_switches(site.profile, site.profile.variables))
+            status: Status = "fail" if is_open and "_ALLOWED_" in name else "warn"
             fix = "Put an empty line at the top of the file, or save it as UTF-8 with no mark."
             yield Check(site.id("first_line"), status, detail, fix, Place(dotenv.file, (), 1))
 
@@ -65,31 +64,32 @@ def _unset(site: Site, dotenv: files.Dotenv) -> Iterator[Check]:
 
 
 def _elsewhere(site: Site) -> Iterator[Check]:
-    profile, switch = site.profile, "GATEWAY" + ALLOW_ALL
-
+    profile = site.profile
     sources = [
         k for k, v in mapping(profile.get("secrets")).items() if flag(mapping(v).get("enabled"))
     ]
-    if sources and not site.asks_hermes:  # inside Hermes, they have been fetched already
+    if sources and not site.inside_hermes:  # inside Hermes, they have been fetched already
         detail = (
             f"Variables from {some(list(map(str, sources)))} were not read, and can admit people."
         )
         fix = site.edit.accept(
             "exposure.secrets", "Once it passes inside Hermes, which reads them:"
         )
-        yield Check(site.id("secrets"), "warn", detail, fix, profile.place("secrets"))
+        yield Check(site.id("secrets"), "warn", detail, fix, in_config(profile, "secrets"))
     if profile.variables.get("GATEWAY_RELAY_URL") or profile.platform("relay"):
         detail = "A relay decides whom this gateway admits, so its audience cannot be checked."
-        note = "Once each platform behind the relay is set up as docs/public-gateway.md says:"
+        note = "Once each platform behind the relay admits only owners:"
         fix = site.edit.accept("exposure.relay", note)
-        place = profile.variable_place("GATEWAY_RELAY_URL")
+        place = of_variable(profile, "GATEWAY_RELAY_URL")
         yield Check(site.id("relay"), "warn", detail, fix, place)
-    elif not site.audiences and opens(profile.variables.get(switch)):
-        detail = f"{switch} is on: any platform that you add will admit everyone."
-        fix = env_fix(profile, {switch: "false"})
-        yield Check(site.id("platforms"), "warn", detail, fix, profile.variable_place(switch))
-    if profile.get("plugins", "isolation") == "host":
+    elif not site.audiences:
+        for _, name, keys, _ in gateway_switches(profile, profile.variables):
+            detail = f"{name} is on: any platform that you add will admit everyone."
+            fix = config_fix(profile, {keys: False}) if keys else env_fix(profile, {name: "false"})
+            place = in_config(profile, *keys) if keys else of_variable(profile, name)
+            yield Check(site.id("platforms"), "warn", detail, fix, place)
+    if profile.get("plugins", "isolation") == "host" and not site.policy.gateway.guarded:
         detail = "Plugins run in a host process, where Hermes names no caller: all are one guest."
-        place = profile.place("plugins", "isolation")
-        fix = config_fix(profile, {"plugins": {"isolation": "in_process"}})
+        place = in_config(profile, "plugins", "isolation")
+        fix = config_fix(profile, {("plugins", "isolation"): "in_process"})
         yield Check(site.id("isolation"), "warn", detail, fix, place)

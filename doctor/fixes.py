@@ -4,13 +4,19 @@ Lines to paste into a file would repeat a table or a key, which breaks the file 
 """
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+import stat
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .profile import Profile
+from ..gate.failure import Failure
+from ..gate.settings import Settings
+from ..hermes.config.profile import Profile, hermes_command
+from ..hermes.settings import HermesSettings
 
 PROGRAM = "hermes-gensyn"  # inside Hermes, doctor prints `hermes gensyn` in its place
 YOU = "YOUR_USER_ID"
@@ -33,6 +39,18 @@ class PolicyFix(NamedTuple):
         return _command("policy set", key, _typed(value), self.file)
 
 
+def program(settings: Settings) -> str:
+    """How the operator runs a fix. A directory plugin has no `hermes-gensyn` program."""
+    if isinstance(settings, HermesSettings):
+        with suppress(Failure):
+            return f"{hermes_command(settings.home())} gensyn"
+    return PROGRAM
+
+
+def spelt(fix: str, settings: Settings) -> str:
+    return re.sub(rf"(?<!\S){PROGRAM}(?= )", lambda _: program(settings), fix)
+
+
 def steps(note: str, *commands: str) -> str:
     """The note as a comment, then the commands."""
     if any(YOU in command for command in commands):
@@ -41,10 +59,10 @@ def steps(note: str, *commands: str) -> str:
     return "\n".join([*comments, *filter(None, commands)])
 
 
-def config_fix(profile: Profile, tree: Mapping[str, object]) -> str:
-    """Sets each value of the tree, in the config.yaml that decides it."""
+def config_fix(profile: Profile, values: Mapping[tuple[str, ...], object]) -> str:
+    """Sets each value, in the config.yaml that decides it."""
     commands = []
-    for path, value in _leaves(tree):
+    for path, value in values.items():
         key = ".".join(name.replace(".", r"\.") for name in path)
         commands.append(_command("config set", key, _typed(value), profile.config_for(*path)))
     return "\n".join(commands)
@@ -57,14 +75,25 @@ def env_fix(profile: Profile, variables: Mapping[str, str]) -> str:
     )
 
 
-def nested(path: Sequence[str], value: Any) -> Any:
-    return {path[0]: nested(path[1:], value)} if path else value
+def access_fix(file: Path, otherwise: str = "Correct that file.") -> str:
+    """What to do about a file that cannot be used, where the cause is on the way to it."""
+    # The outermost first, since nothing inside a closed folder can be examined.
+    for path in (*reversed(file.absolute().parents), file):
+        try:
+            mode = path.stat().st_mode
+        except OSError:
+            break
+        if path != file and not stat.S_ISDIR(mode):
+            return f"{path} is not a folder. Correct HERMES_HOME, or move that file away."
+        wanted = os.X_OK if path != file else os.R_OK | (os.X_OK if stat.S_ISDIR(mode) else 0)
+        if not os.access(path, wanted):
+            note = "# Run doctor as the user that Hermes runs as. If you are that user:"
+            return f"{note}\nchmod u+rwX {shlex.quote(str(path))}"
+    return otherwise
 
 
-def _leaves(tree: Mapping[str, object], *above: str) -> Iterator[tuple[tuple[str, ...], object]]:
-    for name, value in tree.items():
-        path = (*above, name)
-        yield from _leaves(value, *path) if isinstance(value, dict) else [(path, value)]
+def mend_policy(path: Path) -> str:
+    return access_fix(path, f"Mend it, then: {PROGRAM} policy check {shlex.quote(str(path))}")
 
 
 def _typed(value: object) -> str:

@@ -1,0 +1,154 @@
+"""The checks on each chat platform: whom Hermes's agent admits, and whether the lobby can work."""
+
+from collections.abc import Iterator
+
+from ..hermes.config import plugins
+from ..hermes.config.audience import KEYED, STRANGER, SWITCHES, Audience, Route, is_owner, owners
+from ..hermes.public.platforms import no_door
+from ..hermes.public.upgrade import command
+from ..policy.decide import decide
+from ..policy.file import BLOCKED, GUEST, OWNER
+from ..policy.file.callers import CHAT_PLATFORM
+from . import unguarded
+from .check import Check, Place, Status, some
+from .fixes import YOU, config_fix, steps
+from .places import in_config, of_variable
+from .site import Site
+
+_AGENT = "Hermes's own agent"
+
+
+def checks(site: Site) -> Iterator[Check]:
+    gateway = site.policy.gateway
+    for platform, audience in site.audiences.items():
+        yield _keyed(site, platform) if platform in KEYED else _audience(site, audience)
+    for platform in sorted(gateway.guarded):
+        yield _guard(site, platform)
+        if platform in gateway.public:
+            yield _owner(site, platform)
+        if platform in gateway.public or platform == CHAT_PLATFORM:
+            yield _spend(site, platform)
+    if CHAT_PLATFORM not in gateway.guarded:
+        yield from unguarded.operator_chat(site)
+    if gateway.public:
+        yield _audit(site)
+
+
+def _audience(site: Site, audience: Audience) -> Check:
+    platform, policy = audience.platform, site.policy
+    name, routes = site.id(platform, "audience"), audience.beyond_owners(policy)
+    callers, guarded = Place(site.edit.file, ("callers",)), platform in policy.gateway.guarded
+    if (guarded or audience.everyone or audience.crowds) and is_owner(policy, platform, STRANGER):
+        detail = f"The policy makes every stranger on {platform} an owner."
+        return Check(name, "fail", detail, site.edit.assign(f"{platform}:*", GUEST), callers)
+    if routes:
+        status: Status = "fail" if guarded or audience.everyone else "warn"
+        detail = f"On {platform}, {_AGENT} admits {_whom(site, audience, routes)}."
+        if guarded:
+            detail += " Only this plugin keeps them out, and only while it loads."
+        else:
+            detail += " They have your prompt, your memory and that platform's tools."
+        return Check(name, status, detail, _close(site, audience), _place(site, routes[0]))
+    if platform == "email" and audience.users:
+        detail = "On email, an owner is known only by a sender address, which can be forged."
+        roles = (site.edit.assign(f"email:{x}", GUEST) for x in sorted(audience.users))
+        return Check(name, "warn", detail, steps("To take the role away:", *roles), callers)
+    detail = f"On {platform}, {_AGENT} admits {'only owners' if audience.users else 'nobody yet'}."
+    fix = "Run doctor again after you admit someone else."
+    return Check(name, "pass", detail, fix, of_variable(site.profile, audience.variable))
+
+
+def _whom(site: Site, audience: Audience, routes: list[Route]) -> str:
+    if audience.everyone:
+        return f"everyone ({', '.join(audience.everyone)})"
+    whom = ["every member of some groups"] if audience.crowds else []
+    if guests := audience.guests(site.policy):
+        whom.append(f"users who are not owners: {some(guests)}")
+    return f"{' and '.join(whom)} ({', '.join(dict.fromkeys(x.name for x in routes))})"
+
+
+def _close(site: Site, audience: Audience) -> str:
+    platform, policy = audience.platform, site.policy
+    if cause := no_door(site.profile, platform):
+        settings = ", ".join(x.name for x in audience.beyond_owners(policy))
+        return f"List only owners, in {settings}. The lobby cannot answer the others: {cause}."
+    public = f"{site.program} {command(policy, audience, YOU)}"
+    guests = audience.guests(policy)
+    if audience.everyone or audience.crowds or owners(policy, platform):
+        return steps("To send all but the owners to the lobby:", public)
+    roles = (site.edit.assign(f"{platform}:{user}", OWNER) for user in guests[:8])
+    return steps(f"If some of these ids are not yours, run instead: {public}", *roles)
+
+
+def _place(site: Site, route: Route) -> Place:
+    profile = site.profile
+    return in_config(profile, *route.keys) if route.keys else of_variable(profile, route.name)
+
+
+def _keyed(site: Site, platform: str) -> Check:
+    """These have no users to tell apart, so their toolsets are all that limits them."""
+    others, only_ours = unguarded.other_toolsets(site.profile, platform)
+    detail = f"On {platform}, {_AGENT} admits {KEYED[platform]}, with"
+    detail += f" {some(others)}." if others else " no tools but Delphi's."
+    fix = steps("If they need no other tools:", config_fix(site.profile, only_ours))
+    place = of_variable(site.profile, SWITCHES[platform][0])
+    return Check(site.id(platform, "audience"), "warn" if others else "pass", detail, fix, place)
+
+
+def _guard(site: Site, platform: str) -> Check:
+    profile, name = site.profile, site.id(platform, "guard")
+    settings = plugins.enabling(profile)
+    cause = "the plugin is not enabled in this profile" if settings else no_door(profile, platform)
+    if profile.get("plugins", "isolation") == "host":
+        settings["plugins", "isolation"] = "in_process"
+    if not cause:
+        named = platform not in (*site.policy.gateway.public, CHAT_PLATFORM)
+        detail = f"On {platform}, the lobby answers {'those in [callers]' if named else 'anyone'}."
+        return Check(name, "pass", detail, "Nothing to do.", Place(site.edit.file, ("gateway",)))
+    detail = f"The policy guards {platform}, but the lobby cannot answer there: {cause}."
+    if settings:
+        fix, place = config_fix(profile, settings), in_config(profile, *next(iter(settings)))
+        return Check(name, "fail", detail, fix, place)
+    undo = f"{site.program} public {platform} --undo"
+    return Check(name, "fail", detail, undo, Place(site.edit.file, ("gateway",)))
+
+
+def _owner(site: Site, platform: str) -> Check:
+    name, place = site.id(platform, "owner"), Place(site.edit.file, ("callers",))
+    fix = steps("", f"{site.program} public {platform} --owner {YOU}")
+    if found := owners(site.policy, platform):
+        return Check(name, "pass", f"Owners on {platform}: {some(found)}.", "Nothing to do.", place)
+    detail = (
+        f"{platform} is public and has no owner: you are a guest there, nobody gets its alerts,"
+        " and nobody can block a caller from the chat."
+    )
+    return Check(name, "warn", detail, fix, place)
+
+
+def _spend(site: Site, platform: str) -> Check:
+    policy, name = site.policy, site.id(platform, "spend")
+    role = policy.roles[decide(policy, f"{platform}:{STRANGER}", ()).role]
+    pool, each = role.pool_tokens_per_day, role.tokens_per_day
+    fix = site.edit.set(f"roles.{role.name}.pool_tokens_per_day", pool or 5_000_000)
+    place = Place(site.edit.file, ("roles", role.name, "pool_tokens_per_day"))
+    if role.name == BLOCKED:
+        detail = f"Strangers on {platform} are blocked, and cost no model tokens."
+    elif pool is None:
+        detail = f"Strangers on {platform} have the role {role.name}, which has no token limit."
+        return Check(name, "warn", detail, fix, place)
+    else:
+        detail = (
+            f"A day of strangers on {platform} can cost {pool:,} model tokens, and one of them"
+            f" {min(pool if each is None else each, pool):,}. Everyone with the role {role.name}"
+            " shares that pool."
+        )
+    return Check(name, "pass", detail, fix, place)
+
+
+def _audit(site: Site) -> Check:
+    name, place = site.id("audit"), Place(site.edit.file, ("audit", "file"))
+    fix = site.edit.set("audit.file", "audit.jsonl")
+    if site.policy.audit.file:
+        return Check(name, "pass", "What strangers do is recorded in the audit file.", fix, place)
+    detail = "The bot is public and has no audit file, so you cannot see who used it, or how."
+    return Check(name, "warn", detail, fix, place)

@@ -1,0 +1,38 @@
+"""One Hermes profile under audit, with all that the checks on its gateway need."""
+
+import shlex
+from dataclasses import dataclass
+
+from ..hermes.config.audience import Audience
+from ..hermes.config.profile import Profile
+from ..policy.file import Policy
+from .check import Check
+from .fixes import PROGRAM, PolicyFix
+
+
+@dataclass(frozen=True)
+class Site:
+    label: str  # in front of each check's name: "" for the profile asked about, or "NAME/"
+    profile: Profile
+    policy: Policy
+    audiences: dict[str, Audience]
+    inside_hermes: bool
+
+    @property
+    def edit(self) -> PolicyFix:
+        return PolicyFix(self.profile.policy_path()[0])
+
+    @property
+    def program(self) -> str:
+        """For a command that acts on the current profile, such as `public`."""
+        if not self.label:
+            return PROGRAM
+        return f"hermes -p {shlex.quote(self.label.removesuffix('/'))} gensyn"
+
+    def id(self, *names: str) -> str:
+        return f"exposure.{self.label}{'.'.join(names)}"
+
+    def weighed(self, check: Check) -> Check:
+        """The profile's own policy accepts a warning by its id without the profile's name."""
+        own = check.id.replace(self.id(), "exposure.", 1)
+        return check.accept() if own.lower() in self.policy.accepted else check

@@ -1,0 +1,85 @@
+"""Closes every route into Hermes's agent on one platform, to all but the users who are kept."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ...gate.failure import Failure
+from ...policy.text import reveal
+from ..config.audience import GATEWAY_USERS, KEYED, PAIRING, Audience, Route, audience, audiences
+from ..config.plugins import PluginPlatforms
+from ..config.profile import names
+from .changes import Changes
+
+# A variable that is made blank uncovers a key of config.yaml, which may uncover another.
+_PASSES = 4
+
+
+def close(changes: Changes, added: PluginPlatforms, platform: str, keep: Sequence[str]) -> None:
+    """Raises `Failure` if some route stays open."""
+    variable = audience(changes.profile, added, platform).variable
+    changes.set_variables({variable: ",".join(keep)})
+    # Some adapters turn people away by a list of their own, which must not shut an owner out.
+    for key in ("allow_from", "allowed_users", "group_allow_from"):
+        listed = changes.profile.platform(platform).get(key)
+        wanted = [] if platform == "irc" else list(keep)  # IRC's would keep the lobby empty too.
+        if listed is not None and set(names(listed)) != set(wanted):
+            changes.set_config({(*changes.profile.block_for(platform, key), key): wanted})
+    for _ in range(_PASSES):
+        routes = audience(changes.profile, added, platform).routes
+        left = [x for x in routes if x.kind != "users" or not set(x.ids) <= set(keep)]
+        if not left:
+            return
+        for route in left:
+            _close_route(changes, added, platform, route, keep)
+    raise Failure(
+        "config",
+        f"Hermes would still admit others on {platform}, by {', '.join(x.name for x in left)}."
+        " It is set outside this profile: in an administrator's managed settings, or in the"
+        " default profile, whose gateway serves this one. Change it there. Nothing was changed.",
+    )
+
+
+def _close_route(
+    changes: Changes, added: PluginPlatforms, platform: str, route: Route, keep: Sequence[str]
+) -> None:
+    kept = [x for x in route.ids if x in keep]
+    if route.name == PAIRING:
+        changes.unpair(platform, keep)
+    elif route.name == GATEWAY_USERS:
+        _hand_out_shared_list(changes, added, platform, [x for x in route.ids if x != "*"])
+    elif route.keys:
+        closed = {"switch": False, "bots": "none", "groups": [], "users": kept or list(keep)}
+        changes.set_config({route.keys: closed[route.kind]})
+    else:
+        value = {"switch": "false", "bots": "none"}.get(route.kind, ",".join(kept))
+        changes.set_variables({route.name: value})
+
+
+def _hand_out_shared_list(
+    changes: Changes, added: PluginPlatforms, platform: str, users: list[str]
+) -> None:
+    """Those on the list for all platforms keep the other platforms, by each one's own list."""
+    for name, other in audiences(changes.profile, added).items():
+        if users and name != platform and name not in KEYED:
+            own = (other.variable, "allow_from", "allowed_users")
+            listed = [user for x in other.routes if x.name in own for user in x.ids]
+            theirs = [] if name in changes.policy.gateway.guarded else users
+            changes.set_variables({other.variable: ",".join(dict.fromkeys([*listed, *theirs]))})
+    changes.set_variables({GATEWAY_USERS: ""})
+
+
+def side_effects(before: Mapping[str, Audience], after: Mapping[str, Audience]) -> Iterator[str]:
+    """Says whom other platforms lose. Raises `Failure` if one of them would gain anybody."""
+    for name in sorted(before.keys() & after.keys()):
+        old, new = before[name], after[name]
+        gained = [*new.everyone, *(set(new.crowds) - set(old.crowds)), *(new.users - old.users)]
+        if gained and not old.everyone:
+            problem = f"Without {GATEWAY_USERS}, {name} would admit more ({', '.join(gained)})."
+            fix = f"Give {name} a list of its own in {new.variable} first. Nothing was changed."
+            raise Failure("config", reveal(f"{problem} {fix}"))
+        if old.everyone and not new.everyone:
+            yield (
+                f"This closes {name} too, which admitted everyone by {', '.join(old.everyone)}."
+                f" List its users in {new.variable}, or run `public` for it."
+            )
+        elif lost := sorted(old.users - new.users):
+            yield f"On {name} too, Hermes's agent no longer admits {', '.join(lost)}."
