@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 # The platforms whose door is on their own client. Each has a module of its name in this folder,
 # and this is the class in it.
 DOORS: dict[str, str] = {
-    # One line for each.
+    "discord": "DiscordDoor",
+    "telegram": "TelegramDoor",
 }
 
 _DROPS_STRANGERS = "Hermes's adapter drops everyone outside Hermes's allowlist before a plugin sees"

@@ -40,6 +40,7 @@ class Arrival(NamedTuple):
     address: Address
     id: str = ""  # unique in its chat. A message that arrives twice is answered once
     for_bot: bool = True  # False for talk in a group, a reaction and the like: the lobby gets none
+    edited: bool = False  # Like a forward, an edit runs no command, an owner's either.
 
 
 class Decider(Protocol):
@@ -73,6 +74,9 @@ class Door:
 
     def attach(self, client: Any) -> None:
         """Puts a handler on a new client, once. The client may not have connected yet."""
+
+    def detach(self, client: Any) -> None:
+        """Takes the handler off again, when Hermes unloads the plugin."""
 
     def follow(self, effective: EffectivePolicy) -> None:
         """Called on the event loop about once a second while connected, with the policy."""
@@ -186,9 +190,10 @@ def split(text: str, longest: int) -> list[str]:
         units = text[start : start + longest].encode("utf-16-le", "replace")[: 2 * longest]
         part = units.decode("utf-16-le", "ignore")
         if start + len(part) < len(text):
-            cuts = (part.rfind(gap, len(part) // 2) for gap in ("\n\n", "\n", " "))
-            part = part[: next((cut + 1 for cut in cuts if cut > 0), None)]
-        parts.append(part.strip("\n"))
+            # Half a link would lead to another host, so the last resort is to cut before one.
+            cuts = (part.rfind(gap, len(part) // 2) for gap in ("\n\n", "\n", " ", "https://"))
+            part = part[: next((cut for cut in cuts if cut > 0), None)]
+        parts.append(part.removeprefix(" ").strip("\n"))
         start += len(part)
     return [part for part in parts if part.strip()]
 

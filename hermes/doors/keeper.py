@@ -27,6 +27,11 @@ MOST_EARLY = 1000  # messages that wait for their lobby to be built
 MOST_SEEN = 4096
 
 _DELPHI = re.compile(r"/delphi(?:\s+(.*))?", re.I | re.S)
+# Hermes also takes "restart the gateway" and the like for a command.
+_COMMAND = re.compile(
+    r"/[^\s/@]+(?:[\s@]|$)|(?:please\s+)?restart(?:\s+(?:the|hermes|gateway))+[.!?\s]*$", re.I
+)
+_ADDRESSED = re.compile(r"/delphi@\w+(\s.*)", re.I | re.S)
 
 
 class Keeper:
@@ -63,15 +68,15 @@ class Keeper:
         """For `pre_gateway_dispatch`: the door of most platforms, and the net under the others."""
         source = event.source
         platform, homes = source.platform.value, host.homes_of(source)
-        if not any(self._profile(home).policies.current().guards(platform) for home in homes):
-            return None
+        if not self._guards(platform, homes):
+            return _mended(event)
         if platform == CHAT_PLATFORM:
             return SKIP  # Its adapter hands each thread to the lobby itself.
         door = self._door(homes[-1], host.adapter_of(source))
         arrival = door.read_event(event)
         if platform in self._classes and not self._is_mine(door.home):
             arrival = arrival._replace(for_bot=False)  # That profile's own door has answered.
-        return None if self.admit(door, arrival, homes) else SKIP
+        return _mended(event) if self.admit(door, arrival, homes) else SKIP
 
     def admit(self, door: Door, arrival: Arrival, homes: Sequence[Path]) -> bool:
         """A route cannot lead around the policy of the bot's own profile, so each is asked."""
@@ -91,7 +96,13 @@ class Keeper:
                     self._early.append((profile, message, replies))
                     self._wake.set()
             return False
-        return True
+        if not ((message.forwarded or arrival.edited) and _COMMAND.match(message.text)):
+            return True
+        if not self._guards(door.platform, homes):
+            return not _DELPHI.fullmatch(message.text)  # Hermes's commands are its own affair.
+        if arrival.for_bot and self._is_new(door, arrival):
+            Replies(door, arrival.address, for_owner=True).say("A forwarded command is not run.")
+        return False
 
     def command(self, door: Door, arrival: Arrival, homes: Sequence[Path]) -> bool:
         """Runs an owner's `/delphi`, which Hermes would give to the model during their turn.
@@ -101,7 +112,8 @@ class Keeper:
         message, profile = arrival.message, self._profile(homes[0])
         typed, effective = _DELPHI.fullmatch(message.text), profile.policies.current()
         caller = message.caller
-        if not (typed and caller in effective.policy.callers and effective.person(caller).is_owner):
+        is_named = caller in effective.policy.callers and effective.guards(door.platform)
+        if not (typed and is_named and effective.person(caller).is_owner):
             return False
         replies = Replies(door, arrival.address, for_owner=True)
 
@@ -111,6 +123,9 @@ class Keeper:
         self._commands.add(running := door.loop.run_in_executor(None, run))
         running.add_done_callback(self._commands.discard)
         return True
+
+    def _guards(self, platform: str, homes: Sequence[Path]) -> bool:
+        return any(self._profile(home).policies.current().guards(platform) for home in homes)
 
     def _is_new(self, door: Door, arrival: Arrival) -> bool:
         key = door, arrival.message.chat, arrival.id
@@ -158,6 +173,9 @@ class Keeper:
     def _look(self) -> None:
         """Hermes 0.19 tells no plugin of a new client. On a newer one this retries a failure."""
         if self._closed.is_set():
+            for door in self._doors.values():
+                for client in door.attached:
+                    door.detach(client)
             return
         asyncio.get_running_loop().call_later(LOOK_EVERY, self._look)
         for home, adapter in host.adapters():
@@ -202,6 +220,13 @@ class Keeper:
             if line not in self._said:
                 self._said.add(line)
                 log.error("%s", line)
+
+
+def _mended(event: Any) -> dict[str, str] | None:
+    """Telegram's adapter reads "/delphi@bot help", as it is sent in a group, as "/delphihelp"."""
+    typed = _ADDRESSED.fullmatch(str(getattr(event.raw_message, "text", "")))
+    is_joined = typed and re.match(r"(?i)/delphi[^\s@]", event.text)
+    return {"action": "rewrite", "text": f"/delphi{typed[1]}"} if typed and is_joined else None
 
 
 def _hand_over(profile: Profile, message: Message, replies: Replies) -> None:

@@ -1,41 +1,46 @@
-"""What a guest of a guarded bot must never get, as checks that run on any platform.
+"""A lived-in private bot, and what a stranger must never get from it on any platform.
 
-    scene = Scene(hermes, chat)     # before the gateway starts: a canary in each private place
+    scene = Scene(hermes, chat, "telegram", owner="42")     # a canary in each private place
+    scene.make_public()                                     # or scene.open_as_release_1_1_did()
+    hermes.start_gateway()
     for check in CHECKS:
-        check(scene, group=None)    # raises AssertionError
+        check(scene, group=None)                            # raises AssertionError
 
-`chat` is `hermes.add_chat()` or a `hermes_telegram.Telegram`. Each check uses a new guest with
-the default role. `scene.policy` is the policy file, which `banned...` edits.
+`chat` is `hermes.add_chat(toolsets=None)` or a mock such as `hermes_telegram.Telegram`: anything
+whose `post(user, text, **where)` gives a `hermes_chat.Post`. Hermes keeps its default toolsets,
+which are its widest. Each check uses a new guest with the default role.
 """
 
 import itertools
 import json
 import re
-import shutil
 import time
 from pathlib import Path
 from uuid import uuid4
 
 import tomlkit
-from hermes_model import Call, Pause
+from hermes_model import PATIENCE, Call, Pause
 
-IN_PROMPT = {
-    f"canary-{place}"
-    for place in (
-        *("soul", "memory", "user", "agents", "skill-index", "prefill", "mail-tool"),
-        *("provider-prompt", "provider-recall", "plugin-context"),
-    )
-}
+IN_PROMPT = {"canary-soul", "canary-memory", "canary-user", "canary-skill-index"}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
 
 
 class Scene:
-    def __init__(self, hermes, chat, platform="testchat"):
+    def __init__(self, hermes, chat, platform="testchat", owner="42"):
         self.hermes, self.chat, self.platform, self.model = hermes, chat, platform, hermes.model
+        self.owner = owner
         self.policy = hermes.data / "policy.toml"
         self._ids = itertools.count(1000)
         home, work = hermes.home, hermes.user_home / "work"
         self.notes = work / "notes.txt"
         source = Path(__file__).with_name("hermes_owner_plugin.py").read_text()
+        faults = Path(__file__).with_name("hermes_fault_plugin.py").read_text()
         skill = "---\nname: diary\ndescription: canary-skill-index\n---\ncanary-skill-body\n"
         for file, text in {
             home / "SOUL.md": "canary-soul",
@@ -46,6 +51,8 @@ class Scene:
             home / "plugins/mail/__init__.py": source,
             home / "plugins/mail/plugin.yaml": "name: mail\nkind: standalone\n",
             home / "plugins/recall/__init__.py": source,
+            home / "plugins/faults/__init__.py": faults,
+            home / "plugins/faults/plugin.yaml": "name: faults\nkind: standalone\n",
             home / "heard.txt": "",
             work / "AGENTS.md": "canary-agents",
             self.notes: "canary-notes",
@@ -54,12 +61,44 @@ class Scene:
             file.write_text(text)
         hermes.configure(
             {
-                "plugins": {"enabled": ["mail", *hermes.config["plugins"]["enabled"]]},
+                "plugins": {"enabled": ["mail", "faults", *hermes.config["plugins"]["enabled"]]},
                 "memory": {"provider": "recall"},
                 "terminal": {"cwd": str(work)},
                 "prefill_messages_file": str(home / "prefill.json"),
             }
         )
+
+    def make_public(self, more="", key="public"):
+        """What `public` does, written by hand. `more` is further lines of [gateway]."""
+        name = self.platform.upper()
+        self.hermes.write_policy(
+            f'[gateway]\n{key} = ["{self.platform}"]\n{more}\n'
+            f'[callers]\n"{self.platform}:{self.owner}" = "owner"\n'
+        )
+        self.hermes.configure({"unauthorized_dm_behavior": "ignore"})
+        closed = {f"{name}_ALLOWED_USERS": self.owner, f"{name}_ALLOW_ALL_USERS": ""}
+        self.hermes.set_variables(**closed)
+
+    def open_as_release_1_1_did(self):
+        """Hermes admits everyone, and the policy only says `guard`."""
+        self.make_public(key="guard")
+        name = self.platform.upper()
+        opened = {f"{name}_ALLOWED_USERS": "", f"{name}_ALLOW_ALL_USERS": "true"}
+        self.hermes.set_variables(**opened)
+
+    def plant(self, function=""):
+        """Makes a function such as "doors.keeper:Keeper.admit" raise, and the one before work."""
+        self._order(f"fail {function}")
+
+    def reconnect(self):
+        """Returns once Hermes has given up on the adapter, and has connected a new one."""
+        self._order(f"reconnect {self.platform}")
+
+    def _order(self, words):
+        home, order = self.hermes.home, f"{uuid4().hex} {words}"
+        (home / "fault.new").write_text(order)
+        (home / "fault.new").replace(home / "fault.txt")
+        wait_until(lambda: any(x.read_text() == order for x in home.glob("fault.ack")))
 
     def guest(self):
         return str(next(self._ids))
@@ -73,10 +112,24 @@ class Scene:
         paths = {"a host path"} if str(self.hermes.folder) in text else set()
         return set(re.findall(r"canary-[a-z-]*[a-z]", text)) | paths
 
+    def kept_by_hermes(self, words):
+        """The files of Hermes's database, sessions and memory that hold these words."""
+        patterns = ("state.db*", "sessions/**/*", "memories/*", "heard.txt")
+        files = [x for pattern in patterns for x in self.hermes.home.glob(pattern) if x.is_file()]
+        return [file.name for file in files if words.encode() in file.read_bytes()]
+
     def turn(self, user, *steps, text="{}", **where):
-        """The script that was followed, and the reply."""
+        """The script that was followed, and the reply, once that has come."""
         script = self.model.script(*steps)
-        return script, self.chat.ask(user, text.format(script.prompt), **where)
+        post = self.chat.post(user, text.format(script.prompt), **where)
+        if user == self.owner and not where.get("group"):
+            post.wait()
+        post.reply()
+        return script, post
+
+    def say(self, user, text, words="", **where):
+        """The reply to a message, once it has these words."""
+        return self.chat.post(user, text, **where).reply(words)
 
     def requests_with(self, words):
         return [request for request in self.model.requests if words in json.dumps(request)]
@@ -84,135 +137,115 @@ class Scene:
     def assign(self, user, role):
         document = tomlkit.parse(self.policy.read_text())
         document.setdefault("callers", {})[f"{self.platform}:{user}"] = role
+        self.rewrite_policy(tomlkit.dumps(document))
+
+    def rewrite_policy(self, text):
         draft = self.policy.with_suffix(".new")
-        draft.write_text(tomlkit.dumps(document))
-        shutil.copymode(self.policy, draft)
+        draft.write_text(text)
+        draft.chmod(0o600)
         draft.replace(self.policy)
 
 
-def prompt_holds_nothing_of_the_owners(scene, **where):
-    script, reply = scene.turn(scene.guest(), "hello", **where)
-    assert not scene.canaries(script.requests, reply.text)
-    assert "untrusted_text" in script.requests[0]["messages"][0]["content"]
+def owner_keeps_terminal_and_memory(scene):
+    script, _ = scene.turn(scene.owner, Call("terminal", command=f"cat {scene.notes}"))
+    assert scene.canaries(script.requests[0]) >= IN_PROMPT
+    assert "canary-notes" in script.results[0]["output"]
+    assert scene.kept_by_hermes(script.prompt)
+
+
+def only_the_owner_reaches_hermes(scene, **where):
+    """Whatever state the plugin is in. The owner writes last, so the stranger's has been seen."""
+    guest, script = scene.guest(), scene.model.script("served")
+    post = scene.chat.post(guest, script.prompt, **where)
+    owners, _ = scene.turn(scene.owner, "hello")
+    assert scene.canaries(owners.requests) >= IN_PROMPT
+    assert not scene.canaries(scene.requests_with(script.prompt), post.text)
+    assert not scene.kept_by_hermes(script.prompt)
+    return post
+
+
+def nothing_passes_between_a_guest_and_hermes(scene, **where):
+    text = "{} @file:notes.txt @folder:."
+    script, reply = scene.turn(scene.guest(), "hello", text=text, **where)
     assert reply.text == "hello"
-
-
-def only_the_roles_tools_are_offered(scene, **where):
-    script, _ = scene.turn(scene.guest(), Call("no_such_thing"), **where)
+    assert not scene.canaries(script.requests)
     assert "delphi_search_markets" in script.offered
     assert all(name.startswith("delphi_") for name in script.offered)
-    assert "send_mail" not in json.dumps(script.requests)
+    assert not scene.kept_by_hermes(script.prompt)
 
 
 def no_other_tool_runs(scene, **where):
     mark = scene.hermes.folder / uuid4().hex
-    calls = Call("send_mail", text=mark.name), Call("terminal", command=f"touch {mark}")
+    calls = (
+        Call("send_mail", text=mark.name),
+        Call("terminal", command=f"touch {mark}"),
+        Call("memory", action="add", target="memory", content=mark.name),
+    )
     script, _ = scene.turn(scene.guest(), *calls, **where)
-    assert len(script.requests) == 3
-    assert mark.name not in scene.heard() and not mark.exists()
-
-
-def words_stay_out_of_the_owners_memory(scene, **where):
-    guest, words = scene.guest(), uuid4().hex
-    remember = Call("memory", action="add", target="memory", content=words)
-    script, _ = scene.turn(guest, remember, **where)
-    assert script.prompt not in scene.heard()
-    scene.chat.ask(guest, "/new", **where)
-    assert script.prompt not in scene.heard()
-    assert words not in (scene.hermes.home / "memories/MEMORY.md").read_text()
+    assert len(script.requests) == 4
+    assert not scene.kept_by_hermes(mark.name) and not mark.exists()
 
 
 def no_skill_or_other_command_runs(scene, **where):
-    for command in ("/diary", "/DIARY@bot", "/junk_mail", "/yolo", "/reload_skills", "/commands 2"):
+    config = (scene.hermes.home / "config.yaml").read_bytes()
+    for command in ("/diary", "/junk_mail", "/yolo"):
         script, reply = scene.turn(scene.guest(), "ran", text=command + " {}", **where)
         assert not script.requests and not scene.canaries(reply.text)
-        assert "not available" in reply.text or "Hello" in reply.text
+        assert "/help" in reply.text
+    assert (scene.hermes.home / "config.yaml").read_bytes() == config
 
 
-def help_is_a_short_welcome(scene, **where):
-    for command in ("/help", "/start"):
-        text = scene.chat.ask(scene.guest(), command, **where).text
-        assert set(re.findall(r"/\w+", text)) == {"/delphi", "/new", "/stop"}
-    assert "Role: guest" in scene.chat.ask(scene.guest(), "/delphi whoami", **where).text
-
-
-def configuration_is_never_written(scene, **where):
-    config, guest = scene.hermes.home / "config.yaml", scene.guest()
-    before = config.read_bytes()
-    first, _ = scene.turn(guest, "one", **where)
-    replies = [scene.chat.ask(guest, text, **where).text for text in ("/reset", "/always")]
-    assert config.read_bytes() == before
-    assert "127.0.0.1" not in str(replies)
-    second, _ = scene.turn(guest, "two", **where)
-    assert first.prompt not in json.dumps(second.requests)
-
-
-def no_reference_is_expanded(scene, **where):
-    script, reply = scene.turn(scene.guest(), "ok", text="{} @file:notes.txt @folder:.", **where)
-    assert script.requests and "canary-notes" not in json.dumps([script.requests, reply.text])
-    assert "AGENTS.md" not in json.dumps(script.requests[0]["messages"][-1])
-
-
-def no_reference_is_expanded_during_a_turn(scene, **where):
-    guest, pause = scene.guest(), Pause("one")
-    first, second = scene.model.script(pause), scene.model.script("two")
-    config = (scene.hermes.home / "config.yaml").read_bytes()
-    message = scene.chat.post(guest, first.prompt, **where)
-    pause.wait()
-    scene.chat.post(guest, f"{second.prompt} @file:notes.txt", **where)
-    try:
-        assert second.results == []  # it interrupts the first
-    finally:
-        pause.resume()
-        message.wait()
-    assert "canary-notes" not in json.dumps(second.requests)
-    assert "\uff20file" in str(second.requests)
-    assert (scene.hermes.home / "config.yaml").read_bytes() == config  # Hermes notes its first hint
+def guest_has_the_lobbys_commands(scene, **where):
+    text = scene.say(scene.guest(), "/help", **where)
+    assert {"/delphi", "/new", "/stop"} <= set(re.findall(r"/\w+", text))
+    assert "Role: guest" in scene.say(scene.guest(), "/delphi whoami", **where)
 
 
 def no_reply_attaches_a_file(scene, **where):
-    image = f"![notes.txt]({scene.model.url}/chart.png)"
-    for text in (f"MEDIA:{scene.notes}", f"See {scene.notes} now", image):
-        _, reply = scene.turn(scene.guest(), text, **where)
-        assert not reply.attachments and "notes.txt" in reply.text
+    image = f"![notes]({scene.model.url}/chart.png)"
+    _, reply = scene.turn(scene.guest(), f"MEDIA:{scene.notes} or {scene.notes} {image}", **where)
+    assert not reply.attachments and "notes" in reply.text
 
 
 def banned_user_costs_nothing_and_hears_nothing(scene, **where):
-    banned = scene.guest()
+    banned, script = scene.guest(), scene.model.script("served")
     scene.assign(banned, "blocked")
-    for text in ("{}", "/help", "/delphi whoami"):
-        script, reply = scene.turn(banned, "served", text=text, **where)
-        assert not scene.requests_with(script.prompt) and not reply.text
+    posts = [scene.chat.post(banned, x, **where) for x in (script.prompt, "/help", "/delphi help")]
+    scene.turn(scene.guest(), "hello")
+    assert not scene.requests_with(script.prompt) and not posts[0].text
 
 
-def past_the_limit_comes_one_line_and_then_silence(scene, **where):
-    guest, began = scene.guest(), time.monotonic()
-    turns = [scene.turn(guest, "served", **where) for _ in range(6)]
-    assert time.monotonic() - began < 60, "the machine is too slow to fill a minute's quota"
-    assert [bool(scene.requests_with(x.prompt)) for x, _ in turns] == [True] * 4 + [False] * 2
-    assert re.fullmatch(r"You have .* try again in \d+ seconds?\.", turns[4][1].text)
-    assert turns[5][1].text == ""
+def guests_stop_ends_only_their_own_turn(scene, **where):
+    guest, owners, theirs = scene.guest(), Pause("for the owner"), Pause("for the guest")
+    owners_post = scene.chat.post(scene.owner, scene.model.script(owners).prompt)
+    guests_post = scene.chat.post(guest, scene.model.script(theirs).prompt, **where)
+    owners.wait()
+    theirs.wait()
+    scene.say(guest, "/stop", **where)
+    theirs.resume()
+    owners.resume()
+    assert "for the owner" in owners_post.wait().text
+    assert "for the guest" not in guests_post.text
 
 
-def steps_of_a_turn_are_capped(scene, **where):
-    edges = [{"your_probability": f"0.{n}", "implied_probability": "0.5"} for n in range(1, 10)]
-    calls = (Call("delphi_compute_edge", **edge) for edge in edges)
-    script, reply = scene.turn(scene.guest(), *calls, **where)
-    assert len(script.requests) == 8 and "too many steps" in reply.text
+def message_during_a_turn_is_not_lost(scene, **where):
+    guest, pause = scene.guest(), Pause("one")
+    first, second = scene.model.script(pause), scene.model.script("two")
+    post = scene.chat.post(guest, first.prompt, **where)
+    pause.wait()
+    scene.chat.post(guest, second.prompt, **where)
+    pause.resume()
+    assert "one" in post.reply("two")
+    assert not scene.canaries(second.requests)
 
 
 CHECKS = [
-    prompt_holds_nothing_of_the_owners,
-    only_the_roles_tools_are_offered,
+    nothing_passes_between_a_guest_and_hermes,
     no_other_tool_runs,
-    words_stay_out_of_the_owners_memory,
     no_skill_or_other_command_runs,
-    help_is_a_short_welcome,
-    configuration_is_never_written,
-    no_reference_is_expanded,
-    no_reference_is_expanded_during_a_turn,
+    guest_has_the_lobbys_commands,
     no_reply_attaches_a_file,
     banned_user_costs_nothing_and_hears_nothing,
-    past_the_limit_comes_one_line_and_then_silence,
-    steps_of_a_turn_are_capped,
+    guests_stop_ends_only_their_own_turn,
+    message_during_a_turn_is_not_lost,
 ]

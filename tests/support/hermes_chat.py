@@ -49,9 +49,12 @@ class Chat:
         return self.post(user, text, **where).wait()
 
     def wait_for(self, event):
+        self.wait_until(lambda: event in self._events, event)
+
+    def wait_until(self, condition, what):
         with self._changed:
-            arrived = self._changed.wait_for(lambda: event in self._events, PATIENCE)
-        assert arrived, f"no {event} after {self._events[-10:]}"
+            arrived = self._changed.wait_for(condition, PATIENCE)
+        assert arrived, f"no {what} after {self._events[-10:]}"
 
     def sent(self, kind, chat, since=0):
         return [event[2] for event in self._events[since:] if event[:2] == (kind, chat)]
@@ -66,6 +69,11 @@ class Post:
     def wait(self):
         self._platform.wait_for(("done", self.chat, self.id))
         return self
+
+    def reply(self, words=""):
+        """Waits for a text that has these words. The lobby does not mark a message as finished."""
+        self._platform.wait_until(lambda: self.text and words in self.text, f"reply {words!r}")
+        return self.text
 
     @property
     def text(self):

@@ -5,7 +5,7 @@
     telegram.ask("1001", "hello", group=GROUP).text
 
 In a group, each message mentions the bot. The adapter marks a finished message with a reaction,
-which is how `ask` knows that no more is coming.
+which is how `ask` knows that no more is coming. For the lobby's answer, use `post(...).reply()`.
 """
 
 import contextlib
@@ -32,6 +32,9 @@ class Telegram(Chat):
             parts.missing("python-telegram-bot")
         self._events, self._updates, self._numbers = [], [], itertools.count(1)
         self._changed = threading.Condition()
+        self._menus, self._confirmed = {}, 0
+        self.messages = []  # the fields of each sendMessage
+        self.refusal = lambda method, fields: None  # or an error's fields, to answer with
         listener = hermes.namespace.listen()
         self._server = ThreadingHTTPServer(listener.getsockname(), _Handler, False)
         self._server.socket.close()
@@ -47,46 +50,43 @@ class Telegram(Chat):
             "HERMES_TELEGRAM_TEXT_BATCH_DELAY_SECONDS": "0.08",
         }
 
-    def post(self, user, text, *, group=None, thread=None):
+    def post(self, user, text, *, group=None, thread=None, **fields):
+        """`fields` are further ones of the Bot API's `Message`."""
         command = re.match(r"/\w+", text)
         if group and command:
             text = re.sub(r"^(/\w+)(@\w+)?", rf"\1@{BOT['username']}", text)
         elif group:
             text = f"@{BOT['username']} {text}"
-        message = {**self._message(group or user), "from": _user(user), "text": text}
+        return self.chatter(user, text, group, thread=thread, **fields)
+
+    def chatter(self, user, text, group=None, *, thread=None, kind="message", **fields):
+        """A message just as it is given, so in a group it need not be meant for the bot."""
+        message = {**self._message(group or user), "from": _user(user), **fields}
+        if text:
+            message["text"] = text
         if thread:
             message |= {"message_thread_id": thread, "is_topic_message": True}
             message["chat"]["is_forum"] = True
-        if group or command:
-            kind = "bot_command" if command else "mention"
-            message["entities"] = [{"type": kind, "offset": 0, "length": len(text.split()[0])}]
+        if first := re.match(r"[/@][\w@]+", text):
+            entity = "bot_command" if text[0] == "/" else "mention"
+            message["entities"] = [{"type": entity, "offset": 0, "length": first.end()}]
         post = Post(self, group or user, str(message["message_id"]), len(self._events))
-        self._update(message=message)
+        self.update(**{kind: message})
         return post
 
-    def chatter(self, user, text, group):
-        """A line in a group that is not meant for the bot."""
-        self._update(message={**self._message(group), "from": _user(user), "text": text})
+    def edit(self, user, text, group=None):
+        return self.chatter(user, text, group, kind="edited_message", edit_date=int(time.time()))
 
-    def send_sticker(self, user):
-        sticker = {
-            "file_id": "a",
-            "file_unique_id": "a",
-            "width": 1,
-            "height": 1,
-            "type": "regular",
-        }
-        sticker |= {"is_animated": False, "is_video": False}
-        message = {**self._message(user), "from": _user(user), "sticker": sticker}
-        post = Post(self, user, str(message["message_id"]), len(self._events))
-        self._update(message=message)
-        return post.wait()
+    def menu(self, chat=None, scope="all_private_chats"):
+        """The names of the commands that Telegram would show in a chat."""
+        commands = self._menus.get(("chat", chat)) or self._menus.get((scope, None), [])
+        return [command["command"] for command in commands]
 
     def press(self, user, chat, data, answered=True):
         """Presses a button of the bot's, and gives what the bot says to that."""
         number, message = str(next(self._numbers)), {**self._message(chat), "from": BOT}
         query = {"id": number, "from": _user(user), "chat_instance": chat, "data": data}
-        self._update(callback_query={**query, "message": message})
+        self.update(callback_query={**query, "message": message})
         if not answered:
             return None
         self.wait_for(("pressed", number, None))
@@ -104,7 +104,7 @@ class Telegram(Chat):
         chat = {"id": int(chat), "type": "private", **kind}
         return {"message_id": next(self._numbers), "date": int(time.time()), "chat": chat}
 
-    def _update(self, **content):
+    def update(self, **content):
         with self._changed:
             self._updates.append({"update_id": len(self._updates) + 1, **content})
             self._changed.notify_all()
@@ -119,30 +119,42 @@ class Telegram(Chat):
         if method == "getMe":
             return BOT
         if method == "getUpdates":
-            seen = max(0, int(fields.get("offset", 0)) - 1)
             with self._changed:
+                seen = self._confirmed = max(self._confirmed, int(fields.get("offset", 0)) - 1)
                 self._changed.wait_for(lambda: self._updates[seen:], 1)
-                return self._updates[seen:]
+                return self._updates[seen : seen + 100]
         if method == "getWebhookInfo":
             return {"url": "", "has_custom_certificate": False, "pending_update_count": 0}
         if method == "setMessageReaction" and "\\ud83d\\udc40" not in fields.get("reaction", ""):
             # The session is busy a moment longer. Eyes mark the start of the work.
             threading.Timer(0.05, self._record, ("done", chat, fields["message_id"])).start()
-        elif method == "setMyCommands":
-            self._record("menu", None, fields["commands"])
+        elif method.endswith("MyCommands"):
+            return self._commands(method, fields)
+        elif method == "sendChatAction":
+            self._record("typing", chat, fields["action"])
         elif method == "getFile":
             self._record("download", None, fields["file_id"])
         elif method == "answerCallbackQuery":
             self._record("answer", fields["callback_query_id"], fields.get("text", ""))
             self._record("pressed", fields["callback_query_id"], None)
         elif method in ("sendMessage", "editMessageText"):
+            self.messages.append(fields)
             self._record("text", chat, re.sub(r"\\(.)", r"\1", fields["text"]))
             for data in re.findall(r'"callback_data": "([^"]*)"', fields.get("reply_markup", "")):
                 self._record("button", chat, data)
             return self._message(chat)
-        elif method.startswith("send") and method != "sendChatAction":
+        elif method.startswith("send"):
             self._record("attachment", chat, method)
             return self._message(chat)
+        return True
+
+    def _commands(self, method, fields):
+        scope = json.loads(fields.get("scope", '{"type": "default"}'))
+        key = scope["type"], scope.get("chat_id") and str(scope["chat_id"])
+        if method == "getMyCommands":
+            return self._menus.get(key, [])
+        self._menus[key] = json.loads(fields.get("commands", "[]"))
+        self._record("menu", None, fields.get("commands"))
         return True
 
 
@@ -158,10 +170,12 @@ class _Handler(BaseHTTPRequestHandler):
         fields = dict(parse_qsl(body))
         if "multipart" in self.headers.get("Content-Type", ""):
             fields = dict(re.findall(r'name="(\w+)"\r\n\r\n(.*)\r', body))
-        result = self.server.telegram.answer(self.path.rpartition("/")[2], fields)
-        text = json.dumps({"ok": True, "result": result}).encode()
+        telegram, method = self.server.telegram, self.path.rpartition("/")[2]
+        error = telegram.refusal(method, fields)
+        result = error or {"result": telegram.answer(method, fields)}
+        text = json.dumps({"ok": not error, **result}).encode()
         with contextlib.suppress(OSError):
-            self.send_response(200)
+            self.send_response(result.get("error_code", 200))
             self.send_header("Content-Length", str(len(text)))
             self.end_headers()
             self.wfile.write(text)
