@@ -1,0 +1,289 @@
+"""Discord's door, on the discord.py client that Hermes's adapter has made.
+
+discord.py gives each event to every listener, and one cannot stop another. But it first runs the
+checks of `wait_for`. The door is such a check, which never matches. It marks what is not Hermes's
+in a way that Hermes ignores, so Hermes makes no thread, downloads nothing and sends no reply.
+"""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import discord
+
+from ...lobby.message import Message
+from .. import host
+from .door import Address, Arrival, Door, split
+from .outbox import Pace
+
+log = logging.getLogger(__name__)
+
+_TALK = (discord.MessageType.default, discord.MessageType.reply)
+# Hermes ignores notices such as "a message was pinned", whoever caused them.
+_NOT_TALK = discord.MessageType.pins_add
+_MAY_NOT_REPLY = 160002  # Discord's error for a bot that may not read the channel's history
+
+_CODE_BLOCK = re.compile(r"(```.*?(?:```|\Z))", re.S)
+_OPENING = re.compile(r"```(?:[\w+-]{0,20}\n)?")
+_ROOM_FOR_FENCES = 30
+_MARKUP = re.compile(r"(https?://[\w./%?=&#:+-]+)|[\\*_~|`#<>\[\]]")
+
+
+class _Slash(NamedTuple):
+    interaction: discord.Interaction
+    acknowledged: asyncio.Event  # Discord takes no reply before that
+
+
+class DiscordDoor(Door):
+    # Discord allows a bot 50 requests a second, and about five messages in 5 s in one channel.
+    pace = Pace(overall=0.05, direct=1.0, group=1.25)
+    longest = 2000
+
+    _allowed: frozenset[str] = frozenset()
+    _ignored: frozenset[str] = frozenset()
+    _waiting: Sequence[asyncio.Task[Any]] = ()
+
+    def attach(self, client: Any) -> None:
+        self._allowed, self._ignored = map(self._channels, ("allowed_channels", "ignored_channels"))
+        # The checks on an earlier client go, as do those of a copy of the plugin that was unloaded.
+        name = f"delphi-discord {self.home}"
+        for task in asyncio.all_tasks():
+            if task.get_name() == name:
+                task.cancel()
+        checks: dict[str, Callable[[Any], None]] = {
+            "message": self._see_message,
+            "interaction": self._see_interaction,
+        }
+        self._waiting = [
+            asyncio.create_task(client.wait_for(event, check=partial(_unmatched, see)), name=name)
+            for event, see in checks.items()
+        ]
+        # This is discord.py's own place for a check of every slash command and autocompletion.
+        client.tree.interaction_check = partial(self._check_slash, client.tree.interaction_check)
+
+    def read_event(self, event: Any) -> Arrival:
+        raw = event.raw_message
+        if isinstance(raw, discord.Message):
+            return self._read_message(raw)
+        if isinstance(raw, discord.Interaction):
+            return self._read_slash(raw)
+        return super().read_event(event)._replace(for_bot=False)  # speech in a voice channel
+
+    def split(self, text: str, *, markdown: bool) -> Sequence[str]:
+        if markdown:
+            return split_markdown(text, self.longest)
+        return split(_MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", text), self.longest)
+
+    async def send(self, to: Address, part: Any, *, markdown: bool) -> None:
+        quietly: dict[str, Any] = {
+            "suppress_embeds": True,
+            "allowed_mentions": discord.AllowedMentions.none(),
+        }
+        if to.extra:
+            await to.extra.acknowledged.wait()
+            await to.extra.interaction.followup.send(part, ephemeral=not to.direct, **quietly)
+            return
+        channel = self.client.get_partial_messageable(int(to.chat))
+        if to.reply_to:
+            question = channel.get_partial_message(int(to.reply_to))
+            reference = question.to_reference(fail_if_not_exists=False)
+            try:
+                await channel.send(part, reference=reference, **quietly)
+                return
+            except discord.HTTPException as error:
+                if error.code != _MAY_NOT_REPLY:
+                    raise
+        await channel.send(part, **quietly)
+
+    async def show_typing(self, to: Address) -> None:
+        if not to.extra:
+            await self.client.get_partial_messageable(int(to.chat)).typing()
+
+    def _see_message(self, message: discord.Message) -> None:
+        read, direct = partial(self._read_message, message), _is_direct(message)
+        if not self._admit(read, _person(message), message.channel, direct=direct):
+            message.type = _NOT_TALK
+        elif message.message_snapshots and not self._lets_in("", message.channel):
+            # The platform is guarded. Hermes would take the forwarded words for the owner's own.
+            message.content = f"Forwarded:\n{_without_mention(_text(message), message.channel)}"
+
+    def _see_interaction(self, interaction: discord.Interaction) -> None:
+        """Hermes refuses a press by nobody, even while it is set to admit everyone."""
+        is_press = interaction.type not in (
+            discord.InteractionType.application_command,
+            discord.InteractionType.autocomplete,
+        )
+        if is_press and not self._lets_in(str(interaction.user.id), interaction.channel):
+            interaction.user = None  # type: ignore[assignment]
+
+    async def _check_slash(self, earlier_check: Any, interaction: discord.Interaction) -> bool:
+        read, direct = partial(self._read_slash, interaction), _is_direct(interaction)
+        acknowledged = interaction.extras[__name__] = asyncio.Event()
+        try:
+            if self._admit(read, str(interaction.user.id), interaction.channel, direct=direct):
+                return bool(await earlier_check(interaction))
+            if interaction.type is discord.InteractionType.autocomplete:
+                await interaction.response.autocomplete([])
+            elif self._is_open(interaction.channel):
+                await interaction.response.defer(ephemeral=not direct)
+        except discord.HTTPException as error:
+            log.info("Discord refused the answer to a slash command, with code %d", error.code)
+        finally:
+            acknowledged.set()
+        return False
+
+    def _admit(self, read: Callable[[], Arrival], user: str, channel: Any, *, direct: bool) -> bool:
+        try:
+            guild, parent = getattr(channel, "guild", None), getattr(channel, "parent_id", None)
+            return self.admit(
+                read(), guild_id=guild and str(guild.id), parent_chat_id=parent and str(parent)
+            )
+        except Exception as error:
+            return self.admit_after(error, user, _place(channel)[0], direct=direct)
+
+    def _lets_in(self, user: str, channel: Any) -> bool:
+        """Whether this user's direct message would reach Hermes. The lobby is told nothing."""
+        chat, thread = _place(channel)
+        message = Message(self.platform, user, chat, "", True, thread, unproven=not user)
+        arrival = Arrival(message, Address(chat, True), for_bot=False)
+        return self._admit(lambda: arrival, user, channel, direct=True)
+
+    def _read_message(self, raw: discord.Message) -> Arrival:
+        channel, direct = raw.channel, _is_direct(raw)
+        (chat, thread), forwarded = _place(channel), bool(raw.message_snapshots)
+        replied = raw.reference and raw.reference.resolved
+        replied = replied if isinstance(replied, discord.Message) else None
+        holders: list[Any] = [raw, *raw.message_snapshots]
+        message = Message(
+            self.platform,
+            str(raw.author.id),
+            chat,
+            _without_mention(_text(raw), channel),
+            direct,
+            thread,
+            quoted=replied.content if replied else "",
+            forwarded=forwarded,
+            unproven=not _person(raw),
+            has_attachment=any(x.attachments or x.stickers for x in holders),
+        )
+        # Another bot gets no answer, since it might answer that in turn.
+        for_bot = raw.type in _TALK and not message.unproven
+        if for_bot and not direct:
+            for_bot = _is_addressed(raw, replied) and self._is_open(channel) and _may_send(channel)
+        address = Address(thread or chat, direct, reply_to="" if direct else str(raw.id))
+        return Arrival(message, address, str(raw.id), for_bot)
+
+    def _read_slash(self, raw: discord.Interaction) -> Arrival:
+        data: Any = raw.data
+        user, direct, (chat, thread) = str(raw.user.id), _is_direct(raw), _place(raw.channel)
+        words = [str(option.get("value", "")) for option in data.get("options", ())]
+        text = " ".join([f"/{data['name']}", *words])
+        if __name__ not in raw.extras:  # The door missed it, and Hermes has acknowledged it.
+            raw.extras[__name__] = asyncio.Event()
+            raw.extras[__name__].set()
+        # The reply is not a message of the channel's, so it is paced by its user.
+        address = Address(user, direct, extra=_Slash(raw, raw.extras[__name__]))
+        is_command = raw.type is discord.InteractionType.application_command
+        message = Message(self.platform, user, chat, text, direct, thread)
+        return Arrival(message, address, str(raw.id), is_command and self._is_open(raw.channel))
+
+    def _is_open(self, channel: Any) -> bool:
+        """The operator's lists of channels hold for the lobby as they do for Hermes."""
+        if getattr(channel, "guild", None) is None:
+            return True
+        keys = {"*", *_place(channel)}
+        for each in (channel, getattr(channel, "parent", None)):
+            if name := getattr(each, "name", None):
+                keys |= {name, f"#{name}"}
+        return not keys & self._ignored and (not self._allowed or bool(keys & self._allowed))
+
+    def _channels(self, key: str) -> frozenset[str]:
+        with host.in_profile(self.home):
+            listed = (
+                host.secret(f"DISCORD_{key.upper()}")
+                or self.adapter.config.extra.get(key)
+                or (host.config().get("discord") or {}).get(key)
+            )
+        return frozenset(filter(None, (x.strip(" '\"[]") for x in str(listed or "").split(","))))
+
+
+def split_markdown(text: str, longest: int) -> list[str]:
+    """A code block stays in one message if it fits. If not, each part of it has its own fences."""
+    parts = [""]
+    for piece in _CODE_BLOCK.split(text):
+        if _units(parts[-1] + piece) <= longest:
+            parts[-1] += piece
+        elif _units(piece) <= longest:
+            parts.append(piece)
+        elif opening := _OPENING.match(piece):
+            code = piece[opening.end() :].removesuffix("```")
+            lines = split(code, longest - _ROOM_FOR_FENCES)
+            parts += [f"{opening[0].rstrip()}\n{some}\n```" for some in lines]
+        else:
+            parts += split(piece, longest)
+    return [part.strip("\n") for part in parts if part.strip()]
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def _unmatched(see: Callable[[Any], None], event: Any) -> bool:
+    """discord.py forgets a check that matches or raises."""
+    try:
+        see(event)
+    except Exception as error:
+        log.error("The door of discord failed with %s", type(error).__name__)
+    return False
+
+
+def _person(message: discord.Message) -> str:
+    """The author's id. Empty for a bot or a webhook, which is never an owner."""
+    return "" if message.author.bot or message.webhook_id else str(message.author.id)
+
+
+def _place(channel: Any) -> tuple[str, str]:
+    """The channel, and the thread in it."""
+    number, parent = str(getattr(channel, "id", "")), getattr(channel, "parent_id", None)
+    return (str(parent), number) if parent else (number, "")
+
+
+def _is_direct(event: discord.Message | discord.Interaction) -> bool:
+    if isinstance(event, discord.Message):
+        return isinstance(event.channel, discord.DMChannel)
+    # A user who has installed the app can also run its commands in a chat with other people.
+    return event.guild_id is None and not event.context.private_channel
+
+
+def _text(message: discord.Message) -> str:
+    return "\n".join(snapshot.content for snapshot in message.message_snapshots) or message.content
+
+
+def _mentions(channel: Any) -> list[str]:
+    """Discord offers the bot's role under the bot's name, so people mention either."""
+    guild = getattr(channel, "guild", None)
+    me = guild.me if guild else channel.me
+    role = [guild.self_role.mention] if guild and guild.self_role else []
+    return [f"<@{me.id}>", f"<@!{me.id}>", *role]
+
+
+def _without_mention(text: str, channel: Any) -> str:
+    return re.sub("|".join(_mentions(channel)), "", text).strip()
+
+
+def _is_addressed(message: discord.Message, replied: discord.Message | None) -> bool:
+    named = [*message.mentions, *message.role_mentions, *([replied.author] if replied else [])]
+    return not {each.mention for each in named}.isdisjoint(_mentions(message.channel))
+
+
+def _may_send(channel: Any) -> bool:
+    """An answer that cannot be sent wastes a turn, and Discord bans a bot that is often refused."""
+    if isinstance(channel, discord.Thread):
+        return (
+            not channel.parent or channel.permissions_for(channel.guild.me).send_messages_in_threads
+        )
+    is_known = not isinstance(channel, discord.PartialMessageable)
+    return not is_known or bool(channel.permissions_for(channel.guild.me).send_messages)
