@@ -79,6 +79,7 @@ PRIVATE_NAMES = (
     PrivateName("_gateway_runner_ref", "gateway/run*.py"),
     PrivateName("_gateway_loop", "gateway/run*.py"),
     PrivateName("adapters", "gateway/run*.py"),
+    PrivateName("is_intentional_silence_response", "gateway/response_filters.py", "opchat"),
     PrivateName("_profile_adapters", "gateway/run*.py"),
     PrivateName("_should_process_message", "plugins/platforms/telegram/*.py", "telegram"),
     PrivateName("_telegram_require_mention", "plugins/platforms/telegram/*.py", "telegram"),
@@ -441,6 +442,11 @@ def is_stock_soul(text: str) -> bool:
         return bool(text == souls.DEFAULT_SOUL_MD.strip() or souls.is_legacy_template_soul(text))
     except (ImportError, AttributeError):
         return False
+
+
+def is_silence(reply: str) -> bool:
+    """Whether a model's reply is one of the markers that mean: send nothing."""
+    return bool(import_module("gateway.response_filters").is_intentional_silence_response(reply))
 
 
 def tool_names() -> frozenset[str]:
