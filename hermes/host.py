@@ -84,6 +84,8 @@ PRIVATE_NAMES = (
     PrivateName("_should_process_message", "plugins/platforms/telegram/*.py", "telegram"),
     PrivateName("_telegram_require_mention", "plugins/platforms/telegram/*.py", "telegram"),
     *(PrivateName(name, f"plugins/platforms/{x}/*.py", x) for x, name in _CLIENTS.items()),
+    PrivateName("_team_clients", "plugins/platforms/slack/*.py", "slack"),
+    PrivateName("_team_bot_user_ids", "plugins/platforms/slack/*.py", "slack"),
 )
 
 
@@ -335,6 +337,12 @@ def client_of(adapter: Any) -> Any:
 def telegram_group_rules(adapter: Any, message: Any) -> tuple[bool, bool]:
     """Whether the operator's settings let the bot answer this, and whether they want a mention."""
     return bool(adapter._should_process_message(message)), adapter._telegram_require_mention()
+
+
+def slack_workspace(adapter: Any, team: str) -> tuple[Any, str]:
+    """The client and the bot's user id in a workspace, or else in the first, as Hermes has it."""
+    team = team if team in adapter._team_clients else next(iter(adapter._team_clients))
+    return adapter._team_clients[team], adapter._team_bot_user_ids[team]
 
 
 def routed_home(source: Any) -> Path | None:
