@@ -142,6 +142,15 @@ def missing_internals(*parts: str) -> list[str]:
     return missing
 
 
+def offer_lobby_task(ctx: Any) -> None:
+    """Lists the lobby's model in `hermes model`. The setting is read with or without this."""
+    # To register, Hermes imports its main module. Under `python -m` that would run the module a
+    # second time, and it chooses the profile as it runs.
+    if "hermes_cli.main" in sys.modules:
+        about = {"display_name": "Gensyn lobby", "description": "answers the bot's guests"}
+        ctx.register_auxiliary_task(LOBBY_TASK, **about)
+
+
 def renew_login(provider: str, refused_key: str, pool: Any) -> None:
     """Renews a login that the provider has refused. A plain key is left as it is."""
     entry = pool.current() if pool else None
@@ -157,7 +166,8 @@ def renew_login(provider: str, refused_key: str, pool: Any) -> None:
 def installed_plugins_tools() -> set[str]:
     """The tools of the plugins that did not come with Hermes."""
     plugins = list(internal("get_plugin_manager")()._plugins.values())
-    return {x for each in plugins if each.manifest.source != "bundled" for x in each.tools_registered}
+    installed = [each for each in plugins if each.manifest.source != "bundled"]
+    return {name for each in installed for name in each.tools_registered}
 
 
 def extract_backend() -> Any:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ..gate.failure import Failure
 from ..sandbox import forks
 from . import backstop, bridged, doors
+from .host import offer_lobby_task
 from .identity import Callers, Identity
 from .settings import HermesSettings
 
@@ -50,6 +51,7 @@ class Plugin:
                 check_fn=self._has_chat_server if schema["name"] == CHAT_TOOL else None,
             )
         bridged.register(ctx, self._settings, self._handle)
+        offer_lobby_task(ctx)
         ctx.register_skill(
             "delphi", HERE / "skills/delphi/SKILL.md", "How to read Gensyn's Delphi markets"
         )
