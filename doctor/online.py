@@ -11,8 +11,8 @@ from contextlib import closing
 from typing import Any
 
 from .. import node as scripts
+from ..gate.budgets import MINUTE, Counter
 from ..gate.explain import as_failure
-from ..gate.quota.memory import MINUTE, Counter
 from ..gate.quota.shared import SharedStore
 from ..gate.settings import BadSetting, Settings
 from ..policy.file import Policy
@@ -34,19 +34,22 @@ from .environment import key_users
 
 TIMEOUT = 10.0
 _WORKER_SECONDS = 15.0
+_RPC_THROTTLED, _RPC_FAILED = (429, -32005, -32017), -32603  # JSON-RPC error codes
 NOBODY = "0x" + "0" * 40
 
 _AGAIN = "Should this fail later, run doctor --online again before you change anything."
 _OF_HERMES = ".hermes"  # after a variable's name: its value in Hermes, where the shell has another
 _REACH = "Check DNS, the firewall and HTTPS_PROXY, then try again."
 _CAUSES = {
-    "deadline": ("did not answer in time", _REACH),
-    "connection": ("could not be reached", _REACH),
+    "deadline": ("did not answer in time, so it is down or blocked on the way", _REACH),
+    "connection": ("could not be reached, so it is down or blocked on the way", _REACH),
     "certificate": ("has a certificate that is not trusted", "Check SSL_CERT_FILE and the clock."),
     "private_address": ("resolves to a private address", "Check DNS and the hosts file."),
     "proxy_setting": ("was not tried", "Mend HTTPS_PROXY."),
     "certificate_setting": ("was not tried", "Mend SSL_CERT_FILE or SSL_CERT_DIR."),
 }
+_REFUSED = "Waiting will not help. Update the plugin, in case the address has changed."
+_THROTTLED = "Try again in a minute, or lower [limits]."
 _ODD_REPLY = ("gave a reply of the wrong shape", "Try again later, or update the plugin.")
 
 
@@ -126,7 +129,18 @@ class _Probe:
                 yield Check(name, *self._ask(endpoint, variable))
 
     def keyless(self, endpoint: Endpoint) -> Check:
-        return Check(f"online.{endpoint.route}", *self._ask(endpoint, None))
+        status, detail, fix = self._ask(endpoint, None)
+        if endpoint.route is Route.RPC and status != "pass" and "rpc_url" not in fix:
+            fix = f"{fix} {self._other_rpc(endpoint)}"
+        return Check(f"online.{endpoint.route}", status, detail, fix)
+
+    def _other_rpc(self, rpc: Endpoint) -> str:
+        setting = f"rpc_url under [networks.{self._network.name}]"
+        if rpc.host in self._network.former_rpc_hosts:
+            return f"Gensyn has left this host: remove {setting} from the policy."
+        if rpc.overridden:
+            return f"Or correct {setting} in the policy, or remove it to use the public RPC."
+        return f"Or set {setting} in the policy to another node of chain {self._network.chain_id}."
 
     def _ask(self, endpoint: Endpoint, variable: str | None) -> tuple[Status, str, str]:
         target, body, shape = self._request(endpoint)
@@ -142,7 +156,8 @@ class _Probe:
                     owner=True,
                 )
                 reply = parse(worker, raw, shape, time.monotonic() + _WORKER_SECONDS)
-            if body and reply.get("id") != body.get("id"):
+            # A server that refuses a request unread cannot repeat its id, and gives no result.
+            if body and "result" in reply and reply.get("id") != body.get("id"):
                 raise UpstreamFault("malformed")
             status, what, fix = self._judge(endpoint.route, reply, variable)
         except UpstreamFault as fault:
@@ -165,6 +180,12 @@ class _Probe:
 
     def _judge(self, route: Route, reply: object, variable: str | None) -> tuple[Status, str, str]:
         match route, reply:
+            case Route.RPC, {"error": {"code": int(code)}} if abs(code) < 2**31:
+                if code in _RPC_THROTTLED:
+                    return "warn", f"is throttling us (JSON-RPC error {code})", _THROTTLED
+                if code == _RPC_FAILED:
+                    return "fail", f"is down (JSON-RPC error {code})", "Try again later."
+                return "fail", f"is up, but refuses us (JSON-RPC error {code})", _REFUSED
             case Route.RPC, {"result": str(chain)} if re.fullmatch(r"0x[0-9a-fA-F]{1,16}", chain):
                 found, name, wanted = int(chain, 16), self._network.name, self._network.chain_id
                 fix = f"rpc_url under [networks.{name}], if set, must be a node of chain {wanted}."
@@ -200,9 +221,11 @@ class _Probe:
         if route is Route.MARKET and self._market == NOBODY and fault.status == 404:
             return "pass", "answers, with no listed market to ask about", _AGAIN
         if fault.cause == "throttled":
-            return "warn", "is throttling us (429)", "Try again in a minute, or lower [limits]."
+            return "warn", "is throttling us (429)", _THROTTLED
+        if fault.status and (fault.status >= 500 or fault.status in (408, 425)):
+            return "fail", f"is down (HTTP {fault.status})", "Try again later."
         if fault.status:
-            return "fail", f"answers with HTTP {fault.status}", "Try again later."
+            return "fail", f"is up, but refuses us (HTTP {fault.status})", _REFUSED
         return "fail", *_CAUSES.get(fault.cause, _ODD_REPLY)
 
 
