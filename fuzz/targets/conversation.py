@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Sequence
 from typing import Any, cast
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl, quote, urljoin, urlsplit
 
 from ...policy.contracts import ContractCall, Function
 from ...policy.grants import Grant
@@ -107,7 +107,7 @@ def _check_request(sent: Request, network: str, spec: Data) -> None:
     wanted: tuple[str, str, Data]
     wanted = ("POST", f"https://api.goldsky.com{_subgraph(network, route)}", {})
     if route == "rpc":
-        wanted = ("POST", listed.rpc_url, {})
+        wanted = ("POST", urljoin(listed.rpc_url, urlsplit(listed.rpc_url).path or "/"), {})
     elif route == "market":
         address = quote(spec["params"]["address"], safe="")
         wanted = ("GET", f"https://{listed.api_host}/markets/{address}", {})

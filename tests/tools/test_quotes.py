@@ -92,11 +92,12 @@ def test_a_quote_is_what_the_trade_then_costs_and_takes_one_keyless_call(rig, ne
         assert (result["amount_raw"], Decimal(result["amount"]) * 10**6) == (str(tokens), tokens)
         assert (result["network"], result["token"]) == (network, TOKENS[network])
 
-    mainnet, testnet = "rpc-gensyn-mainnet.t.conduit.xyz", "gensyn-testnet.g.alchemy.com"
-    assert rig.hosts == [mainnet if network == "mainnet" else testnet] * 2
+    mainnet, testnet = "rpc-gensyn-mainnet.t.conduit.xyz/", "gensyn-testnet.g.alchemy.com/public"
+    asked = [seen.host + seen.path for seen in rig.upstream.seen]
+    assert asked == [mainnet if network == "mainnet" else testnet] * 2
     for request in rig.upstream.seen:
         message = request.json()
-        assert (request.path, message["method"]) == ("/public", "eth_call")
+        assert message["method"] == "eth_call"
         assert message["params"][0].keys() == {"to", "data"}  # no sender, and so no signer
         assert message["params"][0]["to"] == "0xca11bde05977b3631167028862be2a173976ca11"
 
