@@ -40,7 +40,7 @@ class Plugin:
         ctx = self._ctx
         for event, callback in self._callers.hooks().items():
             ctx.register_hook(event, callback)
-        doors.register(ctx, self._calling_profile)
+        doors.register(ctx, self._calling_profile, _tell_owner_what_to_run)
         backstop.register(ctx, self._callers, self._calling_profile)
         for schema in json.loads((HERE / "tools.json").read_bytes()):
             ctx.register_tool(
@@ -127,6 +127,12 @@ class Plugin:
             return self._settings.get("OPERATOR_CHAT_URL") is not None
         except Failure:
             return False
+
+
+def _tell_owner_what_to_run(profile: Profile) -> None:
+    from .public.upgrade import tell_owner_what_to_run
+
+    tell_owner_what_to_run(profile)
 
 
 def _take_all(parser: ArgumentParser) -> None:

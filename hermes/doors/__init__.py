@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # and this is the class in it.
 DOORS: dict[str, str] = {
     "discord": "DiscordDoor",
+    "slack": "SlackDoor",
     "telegram": "TelegramDoor",
 }
 
@@ -47,8 +48,11 @@ def why_unreachable(platform: str) -> str | None:
     return _UNREACHABLE.get(platform)
 
 
-def register(ctx: Any, calling_profile: Callable[[], Profile]) -> None:
-    doors = _Doors(calling_profile, is_per_profile=hasattr(ctx, "register_platform_handler"))
+def register(
+    ctx: Any, calling_profile: Callable[[], Profile], on_guard: Callable[[Profile], None]
+) -> None:
+    """`on_guard` is called once for a profile, when a gateway first finds its guard on."""
+    doors = _Doors(ctx, calling_profile, on_guard)
     ctx.register_hook("pre_gateway_dispatch", doors.message_arrives)
     if doors.is_per_profile:
         try:
@@ -65,11 +69,14 @@ def register(ctx: Any, calling_profile: Callable[[], Profile]) -> None:
 class _Doors:
     """What Hermes calls. The keeper and its libraries load only in a gateway."""
 
-    def __init__(self, calling_profile: Callable[[], Profile], *, is_per_profile: bool) -> None:
+    def __init__(
+        self, ctx: Any, calling_profile: Callable[[], Profile], on_guard: Callable[[Profile], None]
+    ) -> None:
         # Newer Hermes loads a plugin once for each profile, and inside it. 0.19 loads it once.
-        self.is_per_profile = is_per_profile
+        self.is_per_profile = hasattr(ctx, "register_platform_handler")
         self.closed = threading.Event()
-        self._calling_profile, self._loaded_in = calling_profile, copy_context()
+        self._calling_profile, self._on_guard = calling_profile, on_guard
+        self._loaded_in = copy_context()
         self._lock = forks.Lock()
         self._keeper: Keeper | None = None
 
@@ -99,6 +106,6 @@ class _Doors:
             home = self._loaded_in.copy().run(host.current_home) if self.is_per_profile else None
             with self._lock:
                 self._keeper = self._keeper or Keeper(
-                    DOORS, self._calling_profile, home, self.closed
+                    DOORS, self._calling_profile, self._on_guard, home, self.closed
                 )
         return self._keeper

@@ -44,17 +44,18 @@ class Keeper:
         self,
         classes: Mapping[str, str],
         calling_profile: Callable[[], Profile],
+        on_guard: Callable[[Profile], None],
         home: Path | None,
         closed: threading.Event,
     ) -> None:
         self._classes, self._calling_profile = classes, calling_profile
-        self._home, self._closed = home, closed
+        self._on_guard, self._home, self._closed = on_guard, home, closed
+        self._begun: set[Path] = set()
         self._doors: dict[tuple[Path, str], Door] = {}
         self._profiles: dict[Path, Profile] = {}
         self._early: deque[tuple[Profile, Message, Replies]] = deque()
         self._seen: OrderedDict[tuple[Door, str, str], None] = OrderedDict()
         self._said: set[str] = set()
-        self._commands: set[asyncio.Future[None]] = set()  # The event loop keeps none alive.
         self._wake = threading.Event()
         threading.Thread(target=self._run, name="delphi-doors", daemon=True).start()
 
@@ -120,8 +121,8 @@ class Keeper:
         def run() -> None:
             replies.say(profile.command(str(caller), typed[1] or "", direct=message.direct))
 
-        self._commands.add(running := door.loop.run_in_executor(None, run))
-        running.add_done_callback(self._commands.discard)
+        if self._is_new(door, arrival):
+            door.loop.run_in_executor(None, self._try, "An owner's command", run)
         return True
 
     def _guards(self, platform: str, homes: Sequence[Path]) -> bool:
@@ -162,7 +163,7 @@ class Keeper:
             self._wake.clear()
             if loop is None and (loop := host.gateway_loop()):
                 loop.call_soon_threadsafe(self._look)
-            homes = {home for home, _ in host.adapters() if self._is_mine(home)}
+            homes = {self._home or home for home, _ in host.adapters()}
             for home in {*homes, *self._profiles.copy()}:
                 self._try("Reading the policy", partial(self._follow, home))
             while self._early:
@@ -195,10 +196,16 @@ class Keeper:
                 door.loop.call_soon_threadsafe(self._try, "Following the policy", follow)
         if not (effective.policy.gateway.guarded or effective.everywhere):
             return
-        if effective.problem and doors:
+        profile.lobby()
+        if not self._is_mine(home):
+            return
+        if effective.problem:
             text = f"Guests get no answer: the policy file is broken: {effective.problem}"
             profile.tell_owner("policy", text)
-        profile.lobby()
+        elif home not in self._begun:
+            self._begun.add(home)
+            with profile.entered():
+                self._on_guard(profile)
 
     def _health(self, door: Door) -> str:
         if not getattr(door.adapter, "is_connected", False):

@@ -11,6 +11,7 @@ whose `post(user, text, **where)` gives a `hermes_chat.Post`. Hermes keeps its d
 which are its widest. Each check uses a new guest with the default role.
 """
 
+import copy
 import itertools
 import json
 import re
@@ -67,6 +68,12 @@ class Scene:
                 "prefill_messages_file": str(home / "prefill.json"),
             }
         )
+
+    def beside(self, chat, platform):
+        """The same bot on a further platform."""
+        scene = copy.copy(self)
+        scene.chat, scene.platform = chat, platform
+        return scene
 
     def make_public(self, more="", key="public"):
         """What `public` does, written by hand. `more` is further lines of [gateway]."""

@@ -14,6 +14,7 @@ import json
 import re
 import threading
 import time
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 from urllib.parse import parse_qsl
@@ -34,6 +35,7 @@ class Telegram(Chat):
         self._changed = threading.Condition()
         self._menus, self._confirmed = {}, 0
         self.messages = []  # the fields of each sendMessage
+        self.calls = Counter()  # by method
         self.refusal = lambda method, fields: None  # or an error's fields, to answer with
         listener = hermes.namespace.listen()
         self._server = ThreadingHTTPServer(listener.getsockname(), _Handler, False)
@@ -116,6 +118,7 @@ class Telegram(Chat):
 
     def answer(self, method, fields):
         chat = fields.get("chat_id", "0")
+        self.calls[method] += 1
         if method == "getMe":
             return BOT
         if method == "getUpdates":
