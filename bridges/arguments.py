@@ -49,11 +49,18 @@ def parse(sent: object, schema: Mapping[str, Any]) -> Json:
         if name not in given:
             raise refuse(name, "missing", "given")
     for name in [name for name in fields if name in given]:
-        wanted = fields[name].get("type", list(_TYPES))
-        kinds = [wanted] if isinstance(wanted, str) else wanted
-        if any(type(given[name]) in _TYPES[kind] for kind in kinds):
+        if has_type(given[name], fields[name]):
             continue
         if given[name] is not None or name in required:
-            raise refuse(name, "wrong_type", f"of the type {' or '.join(kinds)}")
+            raise refuse(name, "wrong_type", f"of the type {' or '.join(_kinds(fields[name]))}")
         del given[name]  # models write null for "not given", as our own tools allow
     return given
+
+
+def has_type(value: object, schema: Mapping[str, Any]) -> bool:
+    return any(type(value) in _TYPES.get(kind, ()) for kind in _kinds(schema))
+
+
+def _kinds(schema: Mapping[str, Any]) -> list[str]:
+    wanted = schema.get("type", list(_TYPES))
+    return [wanted] if isinstance(wanted, str) else list(wanted)

@@ -19,8 +19,8 @@ from ..gate.results import now
 from ..gate.settings import Settings
 from ..policy.bridges.model import Bridge
 from ..policy.decide import Allow, decide
-from ..policy.file import Policy, PolicyError
-from ..policy.file.callers import LOCAL, canonical, is_anonymous
+from ..policy.file import Policy, PolicyError, Role
+from ..policy.file.callers import LOCAL, Caller, canonical, is_anonymous
 from ..sandbox import forks
 from ..sandbox.confine.bridge import Profile
 from . import arguments, charges, confined, offer, pins, results, rights, script
@@ -49,7 +49,9 @@ class Bridges:
             policy = self._gate.shared().source.current()
         except PolicyError:
             return []
-        role = policy.roles[decide(policy, caller, ()).role]
+        return self.offered_to(policy, policy.roles[decide(policy, caller, ()).role])
+
+    def offered_to(self, policy: Policy, role: Role) -> list[dict[str, Any]]:
         tools = offer.offered(policy, self._settings.data_dir(), self._taken)
         return [schema for entry, schema in tools if role.has_bridge(entry.bridge.name)]
 
@@ -127,8 +129,10 @@ class Bridges:
         with shared.admission.queue(("bridge", bridge.name), owner=allow.is_owner) as ticket:
             ticket.wait(deadline)
             patience = time.monotonic() + admission.GUEST_WAIT_SECONDS
+            # What a program remembers from a direct message must not come up in a group.
+            in_group = isinstance(allow.caller, Caller) and allow.caller.overheard
             with self._sessions().lend(
-                (shared.source, self._settings.home(), bridge.name, allow.caller),
+                (shared.source, self._settings.home(), bridge.name, allow.caller, in_group),
                 lambda: Session(profile, confined.traffic(bridge, policy, self._settings, shared)),
                 lambda session: session.profile is profile and session.traffic.fits(policy),
                 owner=allow.is_owner,

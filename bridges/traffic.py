@@ -15,11 +15,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ..gate.audit import AuditEvent, AuditTrail
+from ..gate.budgets import MINUTE, Counter
 from ..gate.explain import as_failure, forbidden
 from ..gate.failure import Failure
 from ..gate.pipeline import DEADLINE_SECONDS
 from ..gate.quota import Quotas
-from ..gate.quota.memory import MINUTE, Counter, MemoryStore
+from ..gate.quota.memory import MemoryStore
 from ..gate.settings import BadSetting, Settings
 from ..policy.bridges import delphi, headers, placeholders, preset
 from ..policy.bridges.decide import Passed, Reading, decide

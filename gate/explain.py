@@ -1,7 +1,6 @@
 """Turns whatever stopped a call into a `Failure`. Only what may pass is retryable."""
 
 import logging
-import math
 import traceback
 from collections.abc import Iterable
 
@@ -16,8 +15,8 @@ from ..sandbox.confine.node import INSTALL as INSTALL_NODE
 from ..sandbox.confine.worker import WorkerFailed, WorkerTimeout
 from ..sandbox.fault import Cause, UpstreamFault, Violation
 from .admission import Busy
+from .denials import Denial
 from .failure import ASK_OPERATOR, TELL_OPERATOR, ErrorType, Failure
-from .quota import Spent
 from .settings import POLICY
 
 _log = logging.getLogger(__name__)
@@ -131,24 +130,9 @@ def allowed(decision: Allow | Deny) -> Allow:
     return decision
 
 
-def within(spent: Spent | None) -> None:
-    if spent:
-        fix = spent.fix or f"Try again in {in_words(spent.retry_after_ms / 1000)}."
-        raise Failure(
-            "rate_limited",
-            f"{spent.reason} {fix}",
-            limit=spent.limit,
-            retry_after_ms=spent.retry_after_ms,
-            fix=fix,
-        )
-
-
-def in_words(seconds: float) -> str:
-    """A wait, rounded up."""
-    size, unit = (1, "second") if seconds <= 90 else (60, "minute")
-    size, unit = (3600, "hour") if seconds > 5400 else (size, unit)
-    count = max(1, math.ceil(seconds / size))
-    return f"{count} {unit}{'' if count == 1 else 's'}"
+def within(denial: Denial | None) -> None:
+    if denial:
+        raise denial
 
 
 def for_guest(failure: Failure) -> Failure:

@@ -3,6 +3,7 @@
 Messages are our own fixed sentences: never an argument, and never text from upstream.
 """
 
+import math
 from typing import Any, Literal
 
 ErrorType = Literal[
@@ -45,3 +46,11 @@ class Failure(Exception):
             "retryable": self.error_type in _MAY_PASS,
             **self.extras,
         }
+
+
+def in_words(seconds: float) -> str:
+    """A wait, rounded up."""
+    size, unit = (1, "second") if seconds <= 90 else (60, "minute")
+    size, unit = (3600, "hour") if seconds > 5400 else (size, unit)
+    count = max(1, math.ceil(seconds / size))
+    return f"{count} {unit}{'' if count == 1 else 's'}"

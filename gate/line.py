@@ -23,8 +23,9 @@ from ..sandbox.fault import UpstreamFault, Violation
 from ..sandbox.pool import Pool
 from ..sandbox.reader import Reader
 from .admission import Admission
+from .denials import Denial
 from .explain import within
-from .quota import Quotas, Spent
+from .quota import Quotas
 
 
 @dataclass
@@ -89,11 +90,11 @@ class Line:
             if endpoint := endpoints(self.network).get(route):
                 self.broker.check_pause(endpoint, owner=self.allow.is_owner)
 
-    def shortfall(self, requests: int) -> Spent | None:
+    def shortfall(self, requests: int) -> Denial | None:
         """Why the quota would not cover this many more requests. Charges nothing."""
         return self.quotas.check(self.policy, self.allow, len(self.sent) + requests - self.paid)
 
-    def pay(self, requests: int) -> Spent | None:
+    def pay(self, requests: int) -> Denial | None:
         """Has this many more requests paid for, or says why not."""
         if not self._reader and (spent := self.shortfall(requests)):
             return spent

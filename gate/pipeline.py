@@ -22,6 +22,7 @@ from ..sandbox.pool import Pool
 from .admission import Admission
 from .arguments import Arguments
 from .audit import NO_ROLE, AuditEvent, AuditTrail
+from .budgets import Unit
 from .call import Call, Kept
 from .declaration import Tool
 from .encoding import ordered
@@ -216,7 +217,7 @@ class Pipeline:
         call.connect(line)
         try:
             if tool.copies:
-                within(quotas.copy(policy, allow, charge=False))
+                within(quotas.check(policy, allow, 1, Unit.COPIES))
             else:
                 line.open(grant.needed_routes)
             answer = tool.run(call, arguments)
@@ -225,7 +226,7 @@ class Pipeline:
             trace.allowed, trace.requests = bool(line.paid), line.paid
             tenant.trouble.note(network, key_variable(policy, allow.role, network.name), line.reads)
         if not line.paid:
-            within(quotas.copy(policy, allow, charge=True))
+            within(quotas.reserve(policy, allow, 1, Unit.COPIES))
         trace.allowed = True
         return answer
 
@@ -251,7 +252,8 @@ class Pipeline:
         with self._lock:
             if where not in self._tenants:
                 trouble = Trouble(self.alert or (lambda *_: None))
-                self._tenants[where] = _Tenant(PolicySource(*where), Quotas(self.alert), trouble)
+                quotas = Quotas(self.alert, self._settings.data_dir())
+                self._tenants[where] = _Tenant(PolicySource(*where), quotas, trouble)
             return self._tenants[where]
 
     def _pool(self, backend: str) -> Pool:

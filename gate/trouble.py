@@ -4,6 +4,7 @@ It follows reads and not results, since a tool may hide an outage behind an old 
 told once when trouble begins, and again only if it has ended and come back.
 """
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ Alert = Callable[[str, str], object]  # is given a topic, and a text for the own
 CALLS, SLOW_CALLS, SLOW_SECONDS = 5, 3, 60.0
 QUIET_SECONDS = 3600.0  # so that a service which comes and goes is no flood of messages
 
-_UPSTREAM = "upstream"
+_UPSTREAM, _MODEL = "upstream", "model"
+_MAY_PASS = re.compile(r"HTTP (4(?!0[1-4])|5)\d\d?|timeout|no connection|.* could not be handled")
 _SERVICES = {
     **dict.fromkeys(KEYED, "Delphi's API"),
     Route.RPC: "the chain's RPC server",
@@ -33,6 +35,10 @@ class _Outage:
     since: float
     calls: int = 0
     lasts: bool = False
+    cause: str = ""
+
+    def __str__(self) -> str:
+        return f"Requests that failed in a row: {self.calls}. The last: {self.cause}"
 
 
 class Trouble:
@@ -42,6 +48,7 @@ class Trouble:
         self._alert, self._clock = alert, clock
         self._lock = forks.Lock()
         self._outages: dict[str, _Outage] = {}
+        self._model: _Outage | None = None
         self._rejected: set[str] = set()  # the variables that hold those keys
         self._told: set[str] = set()  # topics whose trouble has not ended since
         self._quiet_until: dict[str, float] = {}
@@ -72,12 +79,32 @@ class Trouble:
         for topic, text in due.items():
             self._alert(topic, text)
 
-    def _failed(self, service: str, fault: UpstreamFault) -> dict[str, str]:
+    def note_model(self, cause: str | None) -> None:
+        """How a request to the lobby's model went. `cause` is None if it was answered."""
+        with self._lock:
+            if cause is None:
+                self._model = None
+                self._told.discard(_MODEL)
+                return
+            self._model = outage = self._counted(self._model, cause)
+            # A key that is rejected, or a bill that is unpaid, will not pass by itself.
+            is_due = (outage.lasts or not _MAY_PASS.fullmatch(cause)) and self._is_due(_MODEL)
+        if is_due:
+            self._alert(_MODEL, f"Guests get no answer from the lobby's model. {outage}")
+
+    def model_failure(self) -> str | None:
+        return str(self._model) if self._model else None
+
+    def _counted(self, outage: "_Outage | None", cause: str) -> "_Outage":
         now = self._clock()
-        outage = self._outages.setdefault(service, _Outage(now))
-        outage.calls += 1
+        outage = outage or _Outage(now)
+        outage.calls, outage.cause = outage.calls + 1, cause
         outage.lasts = outage.calls >= (SLOW_CALLS if now - outage.since >= SLOW_SECONDS else CALLS)
+        return outage
+
+    def _failed(self, service: str, fault: UpstreamFault) -> dict[str, str]:
         cause = f"HTTP {fault.status}" if fault.status else fault.cause
+        outage = self._outages[service] = self._counted(self._outages.get(service), cause)
         text = (
             f"Upstream is down: {service} has failed {outage.calls} calls in a row ({cause})."
             " Send /delphi health, or run: hermes gensyn doctor --online"

@@ -5,5 +5,5 @@ holds the public prompt, that person's history in that chat, and their role's to
 owner's is in reach, because nothing else is ever passed in.
 
 `lobby` admits a message and `scheduler` gives it a thread. Then `commands` answers it with no
-model, or `turn` runs the loop, with `budget`, `history` and `toolbox`.
+model, or `turn` runs the loop, with `history` and `toolbox`.
 """

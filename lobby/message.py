@@ -2,11 +2,20 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from ..policy.decide import Allow
 from ..policy.file.callers import Caller, canonical
 
 MAX_CHARACTERS = 4000  # of a question; a longer one is refused
+
+
+class Conversation(NamedTuple):
+    """What a history belongs to. Two people in one chat have one each."""
+
+    caller: str
+    chat: str
+    thread: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +37,11 @@ class Message:
     def caller(self) -> Caller:
         name = canonical(f"{self.platform}:{self.user or '?'}")
         return Caller(name, unproven=self.unproven, overheard=not self.direct)
+
+    def conversation(self, who: Allow) -> Conversation:
+        # An id may hold a lone surrogate, which SQLite cannot store.
+        chat, thread = (x.encode("unicode_escape").decode() for x in (self.chat, self.thread))
+        return Conversation(str(who.caller), chat, thread)
 
 
 class Channel(Protocol):

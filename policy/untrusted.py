@@ -59,11 +59,11 @@ class Untrusted:
         return box
 
     @classmethod
-    def from_bridge(cls, text: str, limit: int) -> Untrusted:
-        """A bridge's text, with its lines. Only twice the limit is read, which bounds the work."""
+    def from_bridge(cls, text: str, limit: int, source: str = BRIDGE) -> Untrusted:
+        """A program's text, with its lines. Only twice the limit is read, to bound the work."""
         box = cls.__new__(cls)
         box._cleaned = sanitize(text, limit, multiline=True, read=2 * limit)
-        box._starved, box._source, box._is_receipt = False, BRIDGE, False
+        box._starved, box._source, box._is_receipt = False, source, False
         return box
 
     @property

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..delphi.findings import findings
 from ..gate.encoding import to_text
-from ..gate.pipeline import Pipeline
+from ..gate.pipeline import Pipeline, Shared
 from ..gate.settings import Settings
 from ..gate.trouble import Alert
+from ..policy.file import Policy, Role
 from ..sandbox import forks
 from .catalog import TOOLS
 
@@ -46,6 +47,14 @@ class Delphi:
     def whoami(self, caller: str = "local") -> dict[str, Any]:
         """The caller's id, role, scopes and remaining quota."""
         return self._pipeline.whoami(caller)
+
+    def shared(self) -> Shared:
+        """Internal: the calling profile's quotas and the like, which the lobby uses too."""
+        return self._pipeline.shared()
+
+    def bridged(self, policy: Policy, role: Role) -> list[dict[str, Any]]:
+        """Internal: the schemas of the bridges' tools that this role has."""
+        return self._bridges().offered_to(policy, role)
 
     def close(self) -> None:
         if self._bridged:

@@ -10,10 +10,9 @@ from itertools import chain
 from pathlib import Path
 
 from ...doctor.audited import audit_settings
+from ...gate.budgets import MINUTE, counters
 from ...gate.failure import Failure
 from ...gate.people import joined
-from ...gate.quota import counters
-from ...gate.quota.memory import MINUTE
 from ...gate.settings import Settings
 from ...policy.bridges import preset, risks
 from ...policy.decide import Allow, Deny, decide, key_for

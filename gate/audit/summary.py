@@ -71,6 +71,8 @@ class _Summary:
             tally["turns" if ran else "turns_refused"] += event.count
             tally["steps"] += event.steps
             tally["tokens"] += event.tokens or 0
+        if event.decision == "allowed" and event.outcome != "ok":
+            self.failures[event.tool, event.outcome, event.reason] += event.count
 
     def _add_call(self, event: _Event) -> None:
         refused = event.decision == "refused"

@@ -1,8 +1,4 @@
-"""Moving-window counters for one process.
-
-The memory store of `limits` cannot charge several counters at once, never forgets a caller, and
-copies every window on a timer. This one keeps running totals, so no step grows with a limit.
-"""
+"""Counters in this process's memory. They keep running totals, so no step grows with a limit."""
 
 import time
 from array import array
@@ -12,21 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...sandbox import forks
-
-MINUTE = 60
-DAY = 86_400
-TOKENS = "_tokens"  # ends the level of a counter of model tokens, which is never mixed with others
+from ..budgets import Counter
 
 MAX_CALLERS = 20_000  # with a counter of their own: the default day's budget admits no more
 OVERFLOW = 4_096  # counters that further callers share
 _SLOTS = 1_000  # requests within 1/1000 of a window expire together, with the last of them
-
-
-class Counter(NamedTuple):
-    level: str  # one that starts with "caller" has a counter for each caller, up to a bound
-    name: str
-    span: int  # seconds
-    limit: int
 
 
 class Full(NamedTuple):

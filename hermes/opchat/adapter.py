@@ -18,7 +18,7 @@ from ...chat.contract import ChatError
 from ...chat.database import Database
 from ...chat.inbox import Inbox, Waiting
 from ...gate.failure import Failure
-from ...gate.quota.memory import DAY
+from ...gate.budgets import DAY
 from ...policy.file import PolicySource
 from .. import host
 from ..settings import HermesSettings

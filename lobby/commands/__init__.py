@@ -1,5 +1,92 @@
-"""`/delphi`: what a person can ask of the plugin in a chat, at no cost in model turns.
+"""`/delphi`: what a person can ask in a chat, at no cost in model turns. To add one, add a row.
 
-`dispatch` decides who may run what. Hermes reads a command's answer like a model's reply, and would
-attach a file that it names. So `dispatch` passes each answer through the sanitizer, as a whole.
+Where Hermes sends the answer, it would attach a file that the text names. So each answer passes
+through the sanitizer, as a whole.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...gate.audit import AuditEvent, AuditTrail
+from ...gate.denials import Denial
+from ...gate.failure import Failure
+from ...policy.text import sanitize
+from . import bans, health, odds, stats, whoami
+from .asked import Asked
+
+__all__ = ["Asked", "answer"]
+
+MAX_CHARACTERS = 4000
+
+USAGE = "Usage: /delphi odds WORDS, /delphi whoami or /delphi help."
+
+
+class Command(NamedTuple):
+    run: Callable[[Asked], str]
+    does: str
+    takes: str = ""
+    for_owners: bool = False
+
+
+def answer(asked: Asked) -> str:
+    try:
+        text = _run(asked)
+    except Failure as failure:
+        text = failure.message
+    return sanitize(text, MAX_CHARACTERS, multiline=True).text
+
+
+def _run(asked: Asked) -> str:
+    name, *rest = asked.words.split(maxsplit=1) or ["whoami"]
+    name, asked = name.lower(), asked._replace(words="".join(rest).strip())
+    command = COMMANDS.get(name)
+    if command is None:
+        return USAGE
+    if command.for_owners:
+        _require_owner(asked, name)
+    if bool(asked.words) != bool(command.takes) and name != "help":
+        return f"Usage: {_line(name)}."
+    return command.run(asked)
+
+
+def _require_owner(asked: Asked, name: str) -> None:
+    """Each try at an owner's command is an audit event."""
+    effective = asked.services.policies.current()
+    person, admitted = effective.person(asked.caller), _is_owner_in_private(asked)
+    code = "not_direct" if person.is_owner else "not_owner"
+    event = AuditEvent(
+        person.caller,
+        person.role,
+        f"/delphi {name}",
+        "allowed" if admitted else "refused",
+        "granted" if admitted else code,
+        outcome="ok" if admitted else "forbidden",
+    )
+    AuditTrail().record(event, effective.policy.audit.file)
+    if not admitted:
+        raise Denial(code)
+
+
+def _is_owner_in_private(asked: Asked) -> bool:
+    return asked.direct and asked.services.policies.current().person(asked.caller).is_owner
+
+
+def _help(asked: Asked) -> str:
+    is_owner = _is_owner_in_private(asked)
+    return "\n".join(_line(name) for name, x in COMMANDS.items() if is_owner or not x.for_owners)
+
+
+def _line(name: str) -> str:
+    command = COMMANDS[name]
+    return f"/delphi {name} {command.takes}".strip() + f": {command.does}"
+
+
+COMMANDS = {
+    "odds": Command(odds.answer, "the odds of the markets that match", "WORDS"),
+    "whoami": Command(whoami.answer, "your caller id, role, scopes and remaining quota"),
+    "help": Command(_help, "this list"),
+    "stats": Command(stats.answer, "who used the bot in the last 24 hours", for_owners=True),
+    "health": Command(health.answer, "the policy, doors, upstream and pools", for_owners=True),
+    "block": Command(bans.block, "shut one user out", "ID", for_owners=True),
+    "unblock": Command(bans.unblock, "let them back in", "ID", for_owners=True),
+}

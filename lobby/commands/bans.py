@@ -4,14 +4,12 @@ import logging
 import re
 from dataclasses import replace
 
+from ...gate.access import EffectivePolicy
 from ...gate.failure import Failure
 from ...policy.file import BLOCKED, GUEST, OWNER, PolicyError
 from ...policy.file.callers import CHAT_PLATFORM, CRON, DEFAULT_RULE, LOCAL, UNKNOWN, Caller
 from ...policy.file.edit import REMOVE, Changes, edit
-from .. import host
-from ..config.audience import SWITCHES
-from ..guard.standing import Standing
-from ..user_ids import exact
+from ...policy.file.user_ids import PLATFORMS, exact
 from .asked import Asked
 
 log = logging.getLogger(__name__)
@@ -21,72 +19,75 @@ _WITH_PLATFORM = re.compile(r"([A-Za-z][\w-]*):.*", re.S)
 
 
 def block(asked: Asked) -> str:
-    standing, target = _target(asked)
-    person = standing.person(target)
+    effective, target = _target(asked)
+    person = effective.person(target)
     if person.is_owner:
         return f"{target} is an owner, and was not blocked. Change that in the policy file."
     if person.role == BLOCKED:
         return f"{target} is blocked already."
     _write(asked, {("callers", target): BLOCKED})
-    log.info("%r blocked %r.", asked.who.caller, target)
+    log.info("%r blocked %r.", asked.caller, target)
     effect = "get no reply from now on"
-    if not standing.guards(target):
+    if not effective.guards(target):
         effect = "lose the Delphi tools, but can still talk to the bot: their platform has no guard"
     return f"Blocked {target}, whose role was {person.role}. They {effect}."
 
 
 def unblock(asked: Asked) -> str:
-    standing, target = _target(asked)
-    person, rules = standing.person(target), standing.policy.callers
+    effective, target = _target(asked)
+    person, rules = effective.person(target), effective.policy.callers
     if person.role != BLOCKED:
         return f"{target} is not blocked. Their role is {person.role}."
     # One person may be listed under several ids.
-    bans = [rule for rule in rules if rules[rule] == BLOCKED and _same(standing, rule, target)]
+    bans = [rule for rule in rules if rules[rule] == BLOCKED and _same(effective, rule, target)]
     changes: dict[tuple[str, ...], object] = {("callers", rule): REMOVE for rule in bans}
-    rest = replace(standing.policy, callers={x: rules[x] for x in rules if x not in bans})
-    role = replace(standing, policy=rest).person(target).role
+    rest = replace(effective.policy, callers={x: rules[x] for x in rules if x not in bans})
+    role = replace(effective, policy=rest).person(target).role
     if role in (BLOCKED, OWNER):  # by a rule for their whole platform, or for everyone
         role = changes["callers", target] = GUEST
     _write(asked, changes)
-    log.info("%r unblocked %r.", asked.who.caller, target)
+    log.info("%r unblocked %r.", asked.caller, target)
     return f"Unblocked {target}. Their role is {role}."
 
 
-def _same(standing: Standing, rule: str, target: str) -> bool:
-    theirs = standing.person(target).caller
+def _same(effective: EffectivePolicy, rule: str, target: str) -> bool:
+    theirs = effective.person(target).caller
     by_rule = isinstance(theirs, Caller) and theirs.rule == rule
-    return by_rule or standing.person(rule).caller == theirs
+    return by_rule or effective.person(rule).caller == theirs
 
 
-def _target(asked: Asked) -> tuple[Standing, str]:
+def _target(asked: Asked) -> tuple[EffectivePolicy, str]:
     """A bare id is on the platform that the owner writes from."""
-    standing = asked.guard.standing()[1]
-    if standing.problem:
-        raise _unchanged(standing.problem)
-    platform, colon, _ = asked.who.caller.partition(":")
+    effective = asked.services.policies.current()
+    if effective.problem:
+        raise _unchanged(effective.problem)
+    platform, colon, _ = asked.caller.partition(":")
     if typed := _WITH_PLATFORM.fullmatch(asked.words):
         platform = typed[1].lower()
-        if platform not in _platforms(standing):
+        if platform not in {*_platforms(effective), asked.caller.partition(":")[0]}:
             raise Failure("invalid_argument", "There is no such platform. Nothing was changed.")
     elif not colon or asked.words.lower() in (LOCAL, CRON, UNKNOWN, DEFAULT_RULE):
         raise Failure("invalid_argument", "Name one user with their platform, as in telegram:123.")
-    return standing, exact(platform, asked.words)
+    try:
+        return effective, exact(platform, asked.words)
+    except ValueError as problem:
+        raise Failure("invalid_argument", str(problem)) from None
 
 
-def _platforms(standing: Standing) -> set[str]:
-    connected = (platform.value for platform in getattr(host.gateway(), "adapters", ()))
-    listed = (rule.partition(":")[0] for rule in standing.policy.callers if ":" in rule)
-    return {*SWITCHES, CHAT_PLATFORM, *standing.policy.gateway.guard, *connected, *listed}
+def _platforms(effective: EffectivePolicy) -> set[str]:
+    listed = (rule.partition(":")[0] for rule in effective.policy.callers if ":" in rule)
+    return {*PLATFORMS, CHAT_PLATFORM, *effective.policy.gateway.guarded, *listed}
 
 
 def _write(asked: Asked, changes: Changes) -> None:
     try:
-        edit(asked.settings.policy_path()[0], changes)
+        edit(asked.services.settings.policy_path()[0], changes)
     except PolicyError as error:
         raise _unchanged(str(error)) from None
     except OSError as error:
         raise _unchanged(f"it cannot be written ({error.strerror}).") from None
-    asked.guard.standing()  # which records the ban, in case the file is broken at the next start
+    # Reading it records the ban, in case the file is broken at the next start.
+    asked.services.policies.current()
 
 
 def _unchanged(problem: str) -> Failure:

@@ -1,4 +1,4 @@
-"""`/delphi health`: the policy, one live call to each upstream service, and the daily pools."""
+"""`/delphi health`: the policy, the doors, a live call to each upstream service, and the pools."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from ...gate.audit.file import AuditFileError, inspect
-from ...gate.quota import pools
 from ...policy.file import Policy
 from .asked import Asked
 
@@ -21,17 +20,28 @@ _PROBES = {
 
 
 def answer(asked: Asked) -> str:
-    standing = asked.guard.standing()[1]
-    policy = standing.policy
-    guard = f"Guard: {', '.join(sorted(policy.gateway.guard)) or 'on no platform'}"
-    if standing.problem:
-        return f"Policy: broken, so the Delphi tools are closed: {standing.problem}\n{guard}"
-    lines = ["Policy: valid", guard, *_upstream(asked), f"Audit file: {_audit_file(policy)}"]
+    effective = asked.services.policies.current()
+    policy = effective.policy
+    lobby = list(_lobby(asked, policy))
+    if effective.problem:
+        broken = f"Policy: broken, so the lobby and Delphi tools are closed: {effective.problem}"
+        return "\n".join([broken, *lobby])
+    lines = ["Policy: valid", *lobby, *_upstream(asked), f"Audit file: {_audit_file(policy)}"]
     return "\n".join([*lines, *pool_lines(asked, policy), "For more, run: hermes gensyn doctor"])
 
 
+def _lobby(asked: Asked, policy: Policy) -> Iterator[str]:
+    gateway = policy.gateway
+    named = [f"{x} (public)" if x in gateway.public else x for x in sorted(gateway.guarded)]
+    yield f"Guard: {', '.join(named) or 'on no platform'}"
+    yield from asked.services.doors()
+    if gateway.guarded:
+        failure = asked.services.trouble.model_failure()
+        yield "The lobby's model: " + (f"FAILS. {failure}" if failure else "no failure seen")
+
+
 def _upstream(asked: Asked) -> Iterator[str]:
-    bot, caller = asked.bot(), asked.who.charged()
+    bot, caller = asked.services.delphi, asked.caller
     with ThreadPoolExecutor(len(_PROBES)) as threads:  # the context says whose profile it is
         probes = (partial(bot.call, tool, sent, caller) for tool, sent in _PROBES.values())
         calls = [threads.submit(copy_context().run, probe) for probe in probes]
@@ -40,7 +50,7 @@ def _upstream(asked: Asked) -> Iterator[str]:
     for name, result in zip(_PROBES, results, strict=True):
         yield f"{name}: {_verdict(result)}"
     # Guests may have a key of their own, which only their calls try.
-    for variable in bot.shared().trouble.rejected_keys():
+    for variable in asked.services.trouble.rejected_keys():
         yield f"The key in {variable} was rejected when it was last sent."
 
 
@@ -65,10 +75,7 @@ def _audit_file(policy: Policy) -> str:
 
 def pool_lines(asked: Asked, policy: Policy) -> list[str]:
     try:
-        levels = [
-            *asked.bot().shared().quotas.levels(policy, pools.of_requests(policy)),
-            *asked.guard.profile().meter.quotas.levels(policy, pools.of_tokens(policy)),
-        ]
+        levels = asked.services.quotas.levels(policy)
     except ConnectionError:
         return ["Quota store: FAILS. It does not answer, so only owners are served."]
     return [str(level) for level in levels if level.used] or ["No daily pool has been drawn on."]

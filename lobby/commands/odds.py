@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from ...gate.explain import in_words
+from ...gate.failure import in_words
 from .asked import Asked
 
 MARKETS, OUTCOMES = 3, 4
@@ -17,7 +17,7 @@ Row = Mapping[str, Any]
 
 def answer(asked: Asked) -> str:
     arguments = {"query": asked.words, "limit": MARKETS}
-    found = asked.bot().call("delphi_search_markets", arguments, asked.who.charged())
+    found = asked.services.delphi.call("delphi_search_markets", arguments, asked.caller)
     if not found["ok"]:
         if found.get("field") == "query" and found["problem"] != "conflict":
             return "Give a few key words, in at most 300 characters, as in: /delphi odds bitcoin"

@@ -18,19 +18,19 @@ ROWS = 5
 
 
 def answer(asked: Asked) -> str:
-    standing = asked.guard.standing()[1]
-    policy = standing.policy
+    effective = asked.services.policies.current()
+    policy = effective.policy
     if policy.audit.file is None:
         fix = "To keep one, run: hermes gensyn policy set audit.file audit.jsonl"
-        lines = ["There is no audit file to count from." + f" {fix}" * (not standing.problem)]
+        lines = ["There is no audit file to count from." + f" {fix}" * (not effective.problem)]
     else:
         audit.flush()
         try:
             lines = list(_day(summarize(policy.audit.file, datetime.now(UTC) - timedelta(days=1))))
         except AuditFileError as error:
             lines = [f"The audit file {error}."]
-    if standing.problem:
-        return "\n".join([*lines, f"The policy file is broken: {standing.problem}"])
+    if effective.problem:
+        return "\n".join([*lines, f"The policy file is broken: {effective.problem}"])
     bans = sum(role == BLOCKED for role in policy.callers.values())
     return "\n".join([*lines, f"Bans in the policy file: {bans}", *pool_lines(asked, policy)])
 

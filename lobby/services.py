@@ -1,0 +1,46 @@
+"""All that the lobby's turns and commands can reach, and the check on who may use it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..gate.access import EffectivePolicy, PolicyWatcher
+from ..gate.denials import Denial
+from ..gate.quota import Quotas
+from ..gate.settings import Settings
+from ..gate.trouble import Trouble
+from ..policy.decide import Allow
+from ..policy.file import BLOCKED, Policy
+from ..tools.client import Delphi
+from .history import History
+from .message import Message
+from .model import Model, Toolsets
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    policies: PolicyWatcher
+    delphi: Delphi
+    quotas: Quotas
+    trouble: Trouble
+    history: History
+    model: Model
+    toolsets: Toolsets | None
+    doors: Callable[[], Sequence[str]]  # a line on each, for `/delphi health`
+
+    def admit(self, message: Message) -> tuple[Policy, Allow]:
+        """The policy of this moment, and who wrote. Raises `Denial` unless they may be answered."""
+        effective = self.policies.current()
+        who = effective.person(message.caller)
+        require_admitted(effective, who)
+        return effective.policy, who
+
+
+def require_admitted(effective: EffectivePolicy, who: Allow) -> None:
+    if who.role == BLOCKED:
+        raise Denial("blocked")
+    alert = f"the policy file is broken: {effective.problem}" if effective.problem else ""
+    if not effective.admits(who):
+        raise Denial("not_admitted", alert=alert)
+    if alert:
+        raise Denial("policy", alert=alert)

@@ -1,0 +1,132 @@
+"""The tools of one turn: those of a role's scopes, bridges and toolsets, and no other."""
+
+import json
+import logging
+import time
+from functools import cache
+from typing import Any
+
+from ..bridges import arguments
+from ..gate.arguments import Arguments
+from ..gate.audit import AuditEvent, AuditTrail
+from ..gate.denials import Denial
+from ..gate.encoding import to_text
+from ..gate.failure import Failure
+from ..policy.decide import Allow
+from ..policy.file import GUEST, Policy
+from ..policy.scopes import Scope
+from ..policy.untrusted import Untrusted
+from ..tools.catalog import TOOLS
+from ..tools.client import Delphi
+from .model import Json, ToolCall, Toolsets
+
+log = logging.getLogger(__name__)
+
+MAX_ARGUMENT_CHARACTERS = 16_000
+MAX_RESULT_CHARACTERS = 8_000  # of a toolset's tool; ours and the bridges' have limits of their own
+
+
+class Toolbox:
+    def __init__(
+        self, policy: Policy, who: Allow, delphi: Delphi, toolsets: Toolsets | None
+    ) -> None:
+        self._policy, self._who, self._delphi, self._toolsets = policy, who, delphi, toolsets
+        # An owner is here only in a public group, where strangers read the answer.
+        role = policy.roles[GUEST if who.is_owner else who.role]
+        bridged = delphi.bridged(policy, role) if role.bridges and policy.bridges else ()
+        ours = [*_for_scopes(who.scopes), *bridged]
+        self._ours = {schema["name"]: schema for schema in ours}
+        others = toolsets.schemas(role.toolsets) if toolsets and role.toolsets else ()
+        taken = {*TOOLS, *self._ours}
+        self._others = {x["name"]: x for x in others if x["name"] not in taken}
+
+    @property
+    def schemas(self) -> list[Json]:
+        return [*self._ours.values(), *self._others.values()]
+
+    def call(self, call: ToolCall) -> str:
+        """The result, as the model is given it. A failure is a result too."""
+        sent = _parsed(call.arguments)
+        # For one of Delphi's tools that the role lacks, the gate's refusal says more than ours.
+        if call.name in self._ours or call.name in TOOLS:
+            return self._delphi.call_json(call.name, sent, self._who.caller)
+        name, started = call.name if call.name in self._others else "unknown", time.monotonic()
+        try:
+            result = {"ok": True, "tool": name, "content": self._run(call.name, sent).as_dict()}
+        except Failure as failure:
+            result = failure.result(name)
+        outcome = result.get("error_type", "ok")
+        event = AuditEvent(
+            self._who.caller,
+            self._who.role,
+            name,
+            "allowed" if outcome in ("ok", "upstream") else "refused",
+            "granted" if result["ok"] else str(result.get("reason", outcome)),
+            outcome=str(outcome),
+            duration_ms=(time.monotonic() - started) * 1000,
+        )
+        AuditTrail().record(event, self._policy.audit.file)
+        return to_text(result)
+
+    def _run(self, name: str, sent: object) -> Untrusted:
+        if self._toolsets is None or name not in self._others:
+            raise Denial("tool")
+        given = _checked(sent, self._others[name].get("parameters") or {})
+        try:
+            text = self._toolsets.call(name, given)
+        except Exception as error:
+            # The type alone, since the text could hold a key or a path.
+            log.warning("The tool %s failed with %s", name, type(error).__name__)
+            raise Failure("upstream", "The tool failed.", reason="tool_error") from None
+        return Untrusted.from_bridge(text, MAX_RESULT_CHARACTERS, "tool")
+
+
+@cache
+def _for_scopes(scopes: frozenset[Scope]) -> list[Json]:
+    """Our own tools of which some form needs no more than these scopes."""
+    return [
+        {key: value for key, value in tool.schema().items() if key != "toolset"}
+        for tool in TOOLS.values()
+        if any(scopes.issuperset(grant.scopes) for grant in tool.grants.values())
+    ]
+
+
+def _parsed(text: str) -> object:
+    """What is not JSON is passed on as a string, which every tool refuses with a clear error."""
+    try:
+        sent = json.loads(text or "{}") if len(text) <= MAX_ARGUMENT_CHARACTERS else ""
+    except (ValueError, RecursionError):
+        return ""
+    return sent
+
+
+def _checked(sent: object, schema: Json) -> Json:
+    """Hermes's registry checks nothing, and a handler may act on a field that its schema omits."""
+    fields = schema.get("properties") or {}
+    given = arguments.parse(sent, {**schema, "properties": fields, "additionalProperties": False})
+    for name, value in given.items():
+        if not _fits(value, fields[name]):
+            raise Arguments.refuse(name, "out_of_range", "as the tool's schema says", fields)
+    return given
+
+
+def _fits(value: Any, schema: Json) -> bool:
+    """A `pattern` is not tried: someone else wrote it, and it could stall this process."""
+    options = schema.get("anyOf") or schema.get("oneOf")
+    if options and not any(_fits(value, option) for option in options):
+        return False
+    if not arguments.has_type(value, schema) or value not in schema.get("enum", [value]):
+        return False
+    match value:
+        case bool() | None:
+            return True
+        case int() | float():
+            return bool(schema.get("minimum", value) <= value <= schema.get("maximum", value))
+        case str():
+            return bool(len(value) <= schema.get("maxLength", len(value)))
+        case list():
+            items = schema["items"] if isinstance(schema.get("items"), dict) else {}
+            is_short = len(value) <= schema.get("maxItems", len(value))
+            return is_short and all(_fits(item, items) for item in value)
+    fields = schema.get("properties")
+    return not fields or all(x in fields and _fits(value[x], fields[x]) for x in value)
