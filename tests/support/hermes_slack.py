@@ -3,7 +3,7 @@
     with Slack(hermes) as slack:
         app = slack.install(hermes)         # a private bot: SLACK_ALLOWED_USERS is OWNER alone
         hermes.start_gateway()
-        app.post("U1001", "hello", channel=CHANNEL).reply("part of the answer")
+        app.post("U1001", "hello", group=CHANNEL).reply("part of the answer")
 
 The adapter has no setting for Slack's address. So the mock is Hermes's HTTPS proxy: it answers for
 Slack's hosts with a certificate of its own, and hands other tunnels to the proxy that was there.
@@ -23,10 +23,9 @@ from uuid import uuid4
 
 import parts
 from aiohttp import web
+from hermes_gensyn_delphi.demo.certificates import issue
 from hermes_model import PATIENCE
 from hermes_namespace import spawn
-
-from hermes_gensyn_delphi.demo.certificates import issue
 
 OWNER, CHANNEL, GROUP_DM = "U0OWNER", "C0MARKETS", "G0FRIENDS"
 TEAM, OTHER_TEAM = "T0FIRST", "T0SECOND"
@@ -174,15 +173,14 @@ class App:
     def __init__(self, slack, name):
         self.requests = []
         self.busy = {}  # by method: how many more calls get a 429
-        self.errors = {}  # by method: the error that each call gets
         self.connections = 0
         self._slack, self._name = slack, name
         self._socket, self._waiting, self._acks = None, {}, {}
         self._changed = threading.Condition()
 
-    def message(self, user, text, *, channel=None, thread=None, team=TEAM, **fields):
-        """The event for what someone typed. With no channel, it is a direct message."""
-        channel = channel or f"D{user}"
+    def message(self, user, text, *, group=None, thread=None, team=TEAM, **fields):
+        """The event for what someone typed. With no group, it is a direct message."""
+        channel = group or f"D{user}"
         kind = {"D": "im", "G": "mpim", "C": "channel"}[channel[0]]
         event = {"type": "message", "user": user, "text": text, "ts": new_ts(), "team": team}
         event |= {"channel": channel, "channel_type": kind, "client_msg_id": str(uuid4())}
@@ -190,7 +188,7 @@ class App:
 
     def post(self, user, text, *, mention=True, team=TEAM, wait=True, **fields):
         """Outside a direct message it mentions the bot, and so comes as two events."""
-        mention = mention and "channel" in fields
+        mention = mention and fields.get("group")
         text = f"<@{bot_user(team)}> {text}" if mention else text
         event = self.message(user, text, team=team, **fields)
         post = Post(self, event, channel=event["channel"])
@@ -206,19 +204,19 @@ class App:
         payload |= {"event": event, "event_id": f"Ev{uuid4().hex}", "authorizations": [installed]}
         self.send("events_api", payload, wait=wait, retry_attempt=retry)
 
-    def slash(self, user, line, *, channel=None, team=TEAM):
+    def slash(self, user, line, *, group=None, team=TEAM):
         (name, _, text), command = line.partition(" "), uuid4().hex
         payload = {"command": name, "text": text, "user_id": user, "team_id": team}
-        payload |= {"channel_id": channel or f"D{user}", "trigger_id": command}
+        payload |= {"channel_id": group or f"D{user}", "trigger_id": command}
         payload["response_url"] = f"https://hooks.slack.com/commands/{self._name}/{command}"
         post = Post(self, payload, command=command)
         post.ack = self.send("slash_commands", payload)
         return post
 
-    def interact(self, user, kind, *, channel=None, **fields):
+    def interact(self, user, kind, *, group=None, **fields):
         """A button, a shortcut or a view."""
         payload = {"type": kind, "user": {"id": user, "name": user}, "team": {"id": TEAM}}
-        where = {"channel": {"id": channel}} if channel else {}
+        where = {"channel": {"id": group}} if group else {}
         return self.send("interactive", payload | where | fields)
 
     def file(self, name="notes.txt"):
@@ -240,6 +238,13 @@ class App:
         """Ends the connection, as Slack does every few hours."""
         self._slack.run(self._hang_up())
 
+    @contextlib.contextmanager
+    def holding_envelopes(self):
+        """What is sent in this block is the first thing that the next connection gets."""
+        before, self._socket = self.connections, None
+        yield
+        self.wait_for(lambda: self.connections > before, "a new connection")
+
     def calls(self, method, since=0, **fields):
         return [
             request
@@ -258,8 +263,6 @@ class App:
             self.requests.append(request)
             self._changed.notify_all()
         method, team, fields = request
-        if method in self.errors:
-            return {"ok": False, "error": self.errors[method]}
         if method == "auth.test":
             bot = {"user_id": bot_user(team), "user": "delphi", "bot_id": f"B{team}"}
             return {"team_id": team, "team": team, **bot}
@@ -315,10 +318,21 @@ class Post:
     def texts(self):
         return [reply.fields["text"] for reply in self.replies]
 
-    def reply(self, part=""):
-        """Waits for a reply that holds `part`, and gives its request."""
+    @property
+    def text(self):
+        return "\n".join(self.texts)
 
-        def found():
-            return [reply for reply in self.replies if part in reply.fields["text"]]
+    @property
+    def attachments(self):
+        return [x for x in self._app.requests[self._since :] if x.method.startswith("files.")]
 
-        return self._app.wait_for(found, f"a reply with {part!r}")[0]
+    def reply(self, words=""):
+        """All that was said in return, once it has these words."""
+        self._app.wait_for(lambda: self.texts and words in self.text, f"a reply with {words!r}")
+        return self.text
+
+    def wait(self):
+        """Until Hermes's agent is done with the message, which it shows with a reaction."""
+        done = {"timestamp": self.ts, "name": "white_check_mark"}
+        self._app.wait_for(lambda: self._app.calls("reactions.add", **done), "Hermes to finish")
+        return self
