@@ -19,6 +19,9 @@ from typing import Any, NamedTuple
 PLUGIN = "hermes-gensyn-delphi"
 LOBBY_TASK = "gensyn_lobby"
 
+_GATEWAY_MARK = "_HERMES_GATEWAY"
+_MARKED_AT_LOAD = bool(os.environ.get(_GATEWAY_MARK))
+
 
 class PrivateName(NamedTuple):
     """A name that is not public API, and where in Hermes's source it is defined."""
@@ -37,7 +40,7 @@ _INTERNAL = {
         "agent.gemini_native_adapter": "is_native_gemini_base_url GeminiNativeClient",
         "agent.transports": "get_transport",
         "hermes_cli.auth": "resolve_provider",
-        "hermes_cli.moa_config": "resolve_moa_preset",
+        "hermes_cli.config": "read_raw_config",
         "hermes_cli.model_normalize": "normalize_model_for_provider",
         "hermes_cli.runtime_provider": (
             "resolve_runtime_provider resolve_requested_provider _get_model_config"
@@ -274,14 +277,22 @@ def session() -> Session:
     return Session(*(bound.get(f"HERMES_SESSION_{x}", "") for x in ("PLATFORM", "USER_ID", "KEY")))
 
 
+def _is_gateway_or_its_child() -> bool:
+    """Importing `gateway.run` sets the mark, and 0.21 imports it at the owner's terminal too."""
+    if _MARKED_AT_LOAD or not os.environ.get(_GATEWAY_MARK):
+        return _MARKED_AT_LOAD
+    reference = getattr(sys.modules.get("gateway.run"), "_gateway_runner_ref", None)
+    return reference is None or reference() is not None
+
+
 def front_end() -> str | None:
     """The program that a person at this machine is using: `cli`, `tui` or `acp`.
 
     None for a process that may act for someone else: the gateway and its children, a kanban
     worker, and an isolated plugin host, which cannot see what its parent is.
     """
-    marks = ("_HERMES_GATEWAY", "HERMES_KANBAN_TASK", "HERMES_PLUGIN_HOST_PROCESS")
-    if any(os.environ.get(mark) for mark in marks):
+    marks = ("HERMES_KANBAN_TASK", "HERMES_PLUGIN_HOST_PROCESS")
+    if any(os.environ.get(mark) for mark in marks) or _is_gateway_or_its_child():
         return None
     if "tui_gateway.server" in sys.modules:
         return "tui"

@@ -5,7 +5,7 @@ from contextvars import Context, ContextVar
 from types import SimpleNamespace
 
 import pytest
-from hermes_gensyn_delphi.hermes import identity
+from hermes_gensyn_delphi.hermes import host, identity
 from hermes_gensyn_delphi.hermes.identity import Callers
 
 BOUND = [ContextVar(f"HERMES_SESSION_{name}") for name in ("PLATFORM", "USER_ID", "KEY")]
@@ -43,6 +43,8 @@ class Host:
 
 @pytest.fixture
 def hermes(monkeypatch):
+    monkeypatch.setattr(host, "_MARKED_AT_LOAD", False)
+    monkeypatch.delitem(sys.modules, "gateway.run", raising=False)
     for module in ("gateway.session_context", "tui_gateway.server", "acp_adapter.server"):
         monkeypatch.delitem(sys.modules, module, raising=False)
     for mark in ("_HERMES_GATEWAY", "HERMES_KANBAN_TASK", "HERMES_PLUGIN_HOST_PROCESS"):
@@ -139,6 +141,25 @@ def test_command_line_working_for_someone_else_is_not_local(hermes, monkeypatch,
     hermes.begin("cli")
     monkeypatch.setenv(mark, "1")
     assert hermes.caller() == Context().run(hermes.callers.of_command).caller == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("module", "inherited", "caller"),
+    [
+        ({"_gateway_runner_ref": lambda: None}, False, "local"),
+        ({"_gateway_runner_ref": lambda: None}, True, "unknown"),
+        ({"_gateway_runner_ref": object}, False, "unknown"),
+        ({}, False, "unknown"),
+    ],
+)
+def test_gateways_mark_is_excused_only_where_an_import_alone_has_set_it(
+    hermes, monkeypatch, module, inherited, caller
+):
+    monkeypatch.setattr(host, "_MARKED_AT_LOAD", inherited)
+    monkeypatch.setenv("_HERMES_GATEWAY", "1")
+    monkeypatch.setitem(sys.modules, "gateway.run", SimpleNamespace(**module))
+    hermes.begin("cli")
+    assert hermes.caller() == caller
 
 
 @pytest.mark.parametrize("module", [{"session_context_engaged": lambda: True}, {}])
