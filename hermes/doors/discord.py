@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _TALK = (discord.MessageType.default, discord.MessageType.reply)
 # Hermes ignores notices such as "a message was pinned", whoever caused them.
 _NOT_TALK = discord.MessageType.pins_add
+_SLASH = (discord.InteractionType.application_command, discord.InteractionType.autocomplete)
 _MAY_NOT_REPLY = 160002  # Discord's error for a bot that may not read the channel's history
 
 _CODE_BLOCK = re.compile(r"(```.*?(?:```|\Z))", re.S)
@@ -48,21 +49,22 @@ class DiscordDoor(Door):
 
     def attach(self, client: Any) -> None:
         self._allowed, self._ignored = map(self._channels, ("allowed_channels", "ignored_channels"))
-        # The checks on an earlier client go, as do those of a copy of the plugin that was unloaded.
-        name = f"delphi-discord {self.home}"
-        for task in asyncio.all_tasks():
-            if task.get_name() == name:
-                task.cancel()
+        self.detach(None)  # from an earlier client
         checks: dict[str, Callable[[Any], None]] = {
             "message": self._see_message,
             "interaction": self._see_interaction,
         }
         self._waiting = [
-            asyncio.create_task(client.wait_for(event, check=partial(_unmatched, see)), name=name)
+            asyncio.create_task(client.wait_for(event, check=partial(_unmatched, see)))
             for event, see in checks.items()
         ]
         # This is discord.py's own place for a check of every slash command and autocompletion.
         client.tree.interaction_check = partial(self._check_slash, client.tree.interaction_check)
+
+    def detach(self, client: Any) -> None:
+        for task in self._waiting:
+            task.cancel()
+        self._waiting = ()
 
     def read_event(self, event: Any) -> Arrival:
         raw = event.raw_message
@@ -106,24 +108,24 @@ class DiscordDoor(Door):
         read, direct = partial(self._read_message, message), _is_direct(message)
         if not self._admit(read, _person(message), message.channel, direct=direct):
             message.type = _NOT_TALK
-        elif message.message_snapshots and not self._lets_in("", message.channel):
-            # The platform is guarded. Hermes would take the forwarded words for the owner's own.
-            message.content = f"Forwarded:\n{_without_mention(_text(message), message.channel)}"
 
     def _see_interaction(self, interaction: discord.Interaction) -> None:
         """Hermes refuses a press by nobody, even while it is set to admit everyone."""
-        is_press = interaction.type not in (
-            discord.InteractionType.application_command,
-            discord.InteractionType.autocomplete,
-        )
-        if is_press and not self._lets_in(str(interaction.user.id), interaction.channel):
+        if interaction.type in _SLASH:
+            return
+        # An owner may press a button wherever it is, so the press counts as a direct message.
+        user, (chat, thread) = str(interaction.user.id), _place(interaction.channel)
+        message = Message(self.platform, user, chat, "", True, thread)
+        press = Arrival(message, Address(chat, True), for_bot=False)
+        if not self._admit(lambda: press, user, interaction.channel, direct=True):
             interaction.user = None  # type: ignore[assignment]
 
     async def _check_slash(self, earlier_check: Any, interaction: discord.Interaction) -> bool:
         read, direct = partial(self._read_slash, interaction), _is_direct(interaction)
+        user, is_attached = str(interaction.user.id), bool(self._waiting)
         acknowledged = interaction.extras[__name__] = asyncio.Event()
         try:
-            if self._admit(read, str(interaction.user.id), interaction.channel, direct=direct):
+            if not is_attached or self._admit(read, user, interaction.channel, direct=direct):
                 return bool(await earlier_check(interaction))
             if interaction.type is discord.InteractionType.autocomplete:
                 await interaction.response.autocomplete([])
@@ -144,16 +146,10 @@ class DiscordDoor(Door):
         except Exception as error:
             return self.admit_after(error, user, _place(channel)[0], direct=direct)
 
-    def _lets_in(self, user: str, channel: Any) -> bool:
-        """Whether this user's direct message would reach Hermes. The lobby is told nothing."""
-        chat, thread = _place(channel)
-        message = Message(self.platform, user, chat, "", True, thread, unproven=not user)
-        arrival = Arrival(message, Address(chat, True), for_bot=False)
-        return self._admit(lambda: arrival, user, channel, direct=True)
-
     def _read_message(self, raw: discord.Message) -> Arrival:
         channel, direct = raw.channel, _is_direct(raw)
-        (chat, thread), forwarded = _place(channel), bool(raw.message_snapshots)
+        chat, thread = _place(channel)
+        text = "\n".join(forward.content for forward in raw.message_snapshots) or raw.content
         replied = raw.reference and raw.reference.resolved
         replied = replied if isinstance(replied, discord.Message) else None
         holders: list[Any] = [raw, *raw.message_snapshots]
@@ -161,11 +157,11 @@ class DiscordDoor(Door):
             self.platform,
             str(raw.author.id),
             chat,
-            _without_mention(_text(raw), channel),
+            re.sub("|".join(_mentions(channel)), "", text).strip(),
             direct,
             thread,
             quoted=replied.content if replied else "",
-            forwarded=forwarded,
+            forwarded=bool(raw.message_snapshots),
             unproven=not _person(raw),
             has_attachment=any(x.attachments or x.stickers for x in holders),
         )
@@ -258,20 +254,12 @@ def _is_direct(event: discord.Message | discord.Interaction) -> bool:
     return event.guild_id is None and not event.context.private_channel
 
 
-def _text(message: discord.Message) -> str:
-    return "\n".join(snapshot.content for snapshot in message.message_snapshots) or message.content
-
-
 def _mentions(channel: Any) -> list[str]:
     """Discord offers the bot's role under the bot's name, so people mention either."""
     guild = getattr(channel, "guild", None)
     me = guild.me if guild else channel.me
     role = [guild.self_role.mention] if guild and guild.self_role else []
     return [f"<@{me.id}>", f"<@!{me.id}>", *role]
-
-
-def _without_mention(text: str, channel: Any) -> str:
-    return re.sub("|".join(_mentions(channel)), "", text).strip()
 
 
 def _is_addressed(message: discord.Message, replied: discord.Message | None) -> bool:

@@ -2,9 +2,10 @@
 
     discord = Discord(hermes)           # a private bot: DISCORD_ALLOWED_USERS is OWNER alone
     hermes.start_gateway()
-    discord.post("1001", "hello").shows("ok")
-    discord.post("1001", f"{discord.mention} hello", channel=CHANNEL).shows("ok")
-    discord.slash("1001", "delphi", args="whoami").shows("guest")
+    discord.post("1001", "hello").reply()
+    discord.post("1001", "hello", group=CHANNEL).reply()            # mentions the bot
+    discord.post("1001", "hello", channel=CHANNEL)                  # does not
+    discord.slash("1001", "delphi", args="whoami").reply("guest")
 
 discord.py reaches the mock as a proxy, and speaks TLS to it under Discord's own host names. There
 is one server, with the channels below. A user's direct channel is `direct(user)`.
@@ -48,7 +49,7 @@ _TIME = "2026-01-01T00:00:00+00:00"
 class Event(NamedTuple):
     """Something that the bot did. `place` is a channel, or the id of an interaction."""
 
-    kind: str  # message, file, typing, thread, download, deferred, choices, commands or refused
+    kind: str  # message, file, typing, thread, download, deferred, choices, commands, done, refused
     place: str
     body: dict
 
@@ -69,11 +70,22 @@ class Post:
 
     @property
     def text(self):
-        return "\n".join(body.get("content") or "" for body in self.bodies())
+        """As it is shown, without the backslashes that keep a sign from being Markdown."""
+        written = "\n".join(body.get("content") or "" for body in self.bodies())
+        return re.sub(r"\\([^\w\s]|_)", r"\1", written)
 
-    def shows(self, words):
-        """Waits until the bot has said these words."""
-        self._discord.wait_until(lambda: words in self.text)
+    @property
+    def attachments(self):
+        return self.bodies("file")
+
+    def reply(self, words=""):
+        """Waits for a text that has these words."""
+        self._discord.wait_until(lambda: self.text and words in self.text)
+        return self.text
+
+    def wait(self):
+        """Waits for the reaction with which Hermes marks a message as finished."""
+        self._discord.wait_until(lambda: {"id": self.id} in self.bodies("done"))
         return self
 
     def gets(self, kind="message"):
@@ -92,6 +104,7 @@ class Discord:
         self.id = str(7 + len(self._service.bots))
         self.user, self.mention = _user(self.id, bot=True), f"<@{self.id}>"
         self.events, self.commands, self.sessions = [], {}, 0
+        self.on_connect = lambda: None  # called as soon as a new session can take an event
         self._threads = {THREAD: CHANNEL, STAFF_THREAD: STAFF}
         self._changed = threading.Condition()
         self._socket, self._sequence = None, itertools.count(1)
@@ -109,8 +122,10 @@ class Discord:
             DISCORD_COMMAND_SYNC_POLICY="bulk",
         )
 
-    def post(self, user, text, *, channel=None, reply_to=None, bot=False, **fields):
+    def post(self, user, text, *, group=None, channel=None, reply_to=None, bot=False, **fields):
         """With no channel, a direct message. `fields` are further ones of Discord's message."""
+        if group:
+            channel, text = group, f"{self.mention} {text}"
         message = self._message(channel or direct(user), _user(user, bot), text) | fields
         if reply_to:
             reference = {"message_id": reply_to["id"], "channel_id": message["channel_id"]}
@@ -276,6 +291,7 @@ class Discord:
         with self._changed:
             self._socket, self.sessions = socket, self.sessions + 1
             self._changed.notify_all()
+        spawn(self.on_connect)
 
     def _answer(self, method, path, body):
         """The status and the JSON of the answer to one request."""
@@ -312,6 +328,9 @@ class Discord:
                 return 200, self._message(channel, _user(OWNER), "") | {"id": number}
             case ("POST", "messages") | ("PATCH", "messages", _):
                 return self._take_message(channel, channel, body)
+            case "PUT", "messages", number, "reactions", sign, _ if sign != "\N{EYES}":
+                # The session is busy a moment longer. Eyes mark the start of the work.
+                threading.Timer(0.05, self._record, ("done", channel, {"id": number})).start()
             case "POST", "typing":
                 self._record("typing", channel, {})
             case "POST", *_, "threads":
