@@ -1,7 +1,8 @@
 """Registers the operator chat with Hermes: the skill, and the gateway platform `opchat`.
 
-`adapter` is the platform, `desk` feeds it from the inbox, and `config` says
-whether it may run at all. They load only when a gateway starts the platform.
+`adapter` is the platform. `desk` works through the inbox, and gives each message to the lobby if
+the chat is guarded and otherwise to Hermes's agent. `config` says whether the agent may be asked.
+They load only when a gateway starts the platform.
 """
 
 from collections.abc import Callable
@@ -20,13 +21,10 @@ _HINT = (
 
 
 def register(ctx: Any, settings: HermesSettings, calling_profile: Callable[[], Any]) -> None:
-    def tell_owner(topic: str, text: str, again_after: float) -> None:
-        calling_profile().tell_owner(topic, text, again_after)
-
     def make_adapter(config: Any) -> Any:
         from .adapter import OperatorChat
 
-        return OperatorChat(config, settings, tell_owner)
+        return OperatorChat(config, settings, calling_profile)
 
     skill = Path(__file__).parents[1] / "skills/operator-chat/SKILL.md"
     ctx.register_skill("operator-chat", skill, "When and how to ask the operator with chat_hermes")

@@ -1,8 +1,11 @@
 """The gateway platform through which Hermes answers the chat. It opens no port.
 
-Hermes's usual path merges messages that arrive in mid-turn, searches a reply for files to attach,
-and delivers notices and answers alike through `send`. This adapter takes none of that path. It
-awaits the gateway's handler itself, so the only text that can reach a thread is what that returns.
+A guarded chat is answered by the lobby, and no message of it enters Hermes.
+
+An unguarded one is answered by Hermes's agent. Hermes's usual path merges messages that arrive in
+mid-turn, searches a reply for files to attach, and delivers notices and answers alike through
+`send`. This adapter takes none of that path. It awaits the gateway's handler itself, so the only
+text that can reach a thread is what that returns.
 
 In a gateway that serves several profiles, an adapter belongs to the profile that enabled it. The
 database, the policy, the check of the tools and every turn are that profile's.
@@ -18,13 +21,12 @@ from ...chat.contract import ChatError
 from ...chat.database import Database
 from ...chat.inbox import Inbox, Waiting
 from ...gate.failure import Failure
-from ...gate.budgets import DAY
-from ...policy.file import PolicySource
 from .. import host
+from ..profiles import Profile
 from ..settings import HermesSettings
 from .config import database_path, objection
 from .desk import Desk
-from .turn import PLATFORM, TellOwner
+from .turn import PLATFORM
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +41,11 @@ class OperatorChat(api.BasePlatformAdapter):  # type: ignore[misc, name-defined]
     SUPPORTS_MESSAGE_EDITING = False
     supports_async_delivery = False
 
-    def __init__(self, config: Any, settings: HermesSettings, tell_owner: TellOwner) -> None:
+    def __init__(
+        self, config: Any, settings: HermesSettings, calling_profile: Callable[[], Profile]
+    ) -> None:
         super().__init__(config, api.Platform(PLATFORM))
-        self._settings, self._tell_owner = settings, tell_owner
+        self._settings, self._calling_profile = settings, calling_profile
         self._handler: Callable[[Any], Awaitable[str | None]]
         self._working: asyncio.Task[None] | None = None
 
@@ -52,40 +56,35 @@ class OperatorChat(api.BasePlatformAdapter):  # type: ignore[misc, name-defined]
     async def connect(self, **_: object) -> bool:
         self._profile, self._home = host.connecting_profile()
         try:
-            database, policies = await asyncio.to_thread(self._open)
+            database, profile = await asyncio.to_thread(self._open)
         except ChatError as error:
             log.error("The operator chat refuses to connect. %s", error)
             self._set_fatal_error("opchat_refused", error.message, retryable=True)
             return False
-        self._working = asyncio.create_task(self._work(database, policies))
+        self._working = asyncio.create_task(self._work(database, profile))
         self._mark_connected()
         return True
 
-    def _open(self) -> tuple[Database, PolicySource]:
-        if refusal := self._objection():
-            raise ChatError("config", refusal)
+    def _open(self) -> tuple[Database, Profile]:
         with host.in_profile(self._home):
-            policies = PolicySource(*self._settings.policy_path())
+            profile = self._calling_profile()
+            if refusal := self._objection(profile.policies.current().guards(PLATFORM)):
+                raise ChatError("config", refusal)
             database = Database(database_path(self.config.extra, self._settings), create=True)
         Inbox(database).end_pauses()  # a restart is how an operator retries after a repair
-        return database, policies
+        return database, profile
 
-    def _objection(self) -> str | None:
+    def _objection(self, guarded: bool) -> str | None:
         with host.in_profile(self._home):
             try:
                 self._settings.require_enabled()
             except Failure as failure:
                 return failure.message
-            return objection()
+            return None if guarded else objection()
 
-    async def _work(self, database: Database, policies: PolicySource) -> None:
+    async def _work(self, database: Database, profile: Profile) -> None:
         with database:
-            inbox = Inbox(database)
-            await Desk(inbox, policies, self._ask, self._objection, self._ready, self._warn).run()
-
-    def _warn(self, text: str) -> None:
-        with host.in_profile(self._home):
-            self._tell_owner("chat_turns", text, DAY)
+            await Desk(Inbox(database), profile, self._ask, self._objection, self._ready).run()
 
     def _ready(self) -> bool:
         # While it starts or stops, the gateway puts messages off, which would waste a turn.

@@ -1,4 +1,4 @@
-"""What Hermes's configuration means for the platform. The adapter and `doctor` both ask here."""
+"""What Hermes's configuration means for an unguarded chat. The adapter and `doctor` ask here."""
 
 import json
 import os

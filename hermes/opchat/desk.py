@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable
 from ...chat import shares
 from ...chat.contract import ChatError
 from ...chat.inbox import Inbox, Waiting
+from ...gate.budgets import DAY
 from ...gate.quota import pools
-from ...policy.decide import Allow, decide
-from ...policy.file import PolicyError, PolicySource
+from ...lobby.message import Message, Outcome
+from ..profiles import Profile
 from .turn import PLATFORM, TURN, Turn
 
 log = logging.getLogger(__name__)
@@ -19,29 +20,49 @@ IDLE_SECONDS = 0.5
 MAX_TURNS_AT_ONCE = 3
 
 
-class Desk:
-    """`ask` runs one turn. `objection` is asked before each, and `ready` whether to look at all.
+class _Reply:
+    """The lobby's channel to a thread. It keeps the text, to be stored as the message is settled.
 
-    `warn` tells the owner that the day's turns are running out.
+    A refusal is not kept, since a sender would take it for the answer and stop waiting.
+    """
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+
+    def answer(self, text: str) -> None:
+        self.parts.append(text)
+
+    say = answer
+
+    def refuse(self, text: str) -> None:
+        pass
+
+    def typing(self) -> None:
+        pass
+
+
+class Desk:
+    """`ask` runs one turn in Hermes's agent. `ready` is asked whether to look at the inbox at all.
+
+    `objection` is asked before each turn, and is told whether the chat is guarded.
     """
 
     def __init__(
         self,
         inbox: Inbox,
-        policies: PolicySource,
+        profile: Profile,
         ask: Callable[[Waiting], Awaitable[str | None]],
-        objection: Callable[[], str | None],
+        objection: Callable[[bool], str | None],
         ready: Callable[[], bool],
-        warn: Callable[[str], None],
     ) -> None:
         self._inbox = inbox
-        self._policies = policies
+        self._profile = profile
         self._ask = ask
         self._objection = objection
         self._ready = ready
-        self._warn = warn
         self._busy: set[str] = set()
         self._complaint = ""
+        self._guarded = False  # as it was when the latest message was taken
 
     async def run(self) -> None:
         """Until it is cancelled. A message whose turn is cut short stays in the inbox."""
@@ -54,7 +75,8 @@ class Desk:
                     await asyncio.sleep(IDLE_SECONDS)
                 else:
                     self._busy.add(message.thread)
-                    turns.create_task(self._answer(message))
+                    ask = self._ask_lobby if self._guarded else self._ask_hermes
+                    turns.create_task(self._answer(message, ask))
 
     async def _take(self) -> Waiting | None:
         try:
@@ -69,49 +91,65 @@ class Desk:
         return message
 
     def _begin(self, busy: frozenset[str]) -> Waiting | None:
-        try:
-            policy = self._policies.current()
-        except PolicyError as error:
-            raise ChatError("config", f"The policy file is unusable: {error}") from None
+        effective = self._profile.policies.current()
+        if effective.problem:
+            raise ChatError("config", f"The policy file is unusable: {effective.problem}")
+        policy, self._guarded = effective.policy, effective.guards(PLATFORM)
         cap = policy.chat.turns_per_day
         if self._inbox.turns_today() >= cap:
             raise ChatError("rate_limited", f"Its {cap} model turns for 24 hours are spent.")
         share = policy.chat.turns_per_address
         share = shares.default_turns(cap) if share is None else share
         while message := self._inbox.next_due(busy, share):
-            decision = decide(policy, f"{PLATFORM}:{message.thread}", ())
-            if not (isinstance(decision, Allow) and decision.scopes):
+            if not effective.person(f"{PLATFORM}:{message.thread}").scopes:
                 self._inbox.leave(message)  # a blocked thread gets no model either
-            elif objection := self._objection():
+            elif objection := self._objection(self._guarded):
                 raise ChatError("config", objection)
             elif not self._inbox.begin_turn(message, cap, share):
                 return None
             else:
                 if (level := pools.chat_turns(policy, self._inbox.turns_today())).is_high:
-                    self._warn(level.warning())
+                    self._profile.tell_owner("chat_turns", level.warning(), DAY)
                 return message
         return None
 
-    async def _answer(self, message: Waiting) -> None:
+    async def _ask_lobby(self, waiting: Waiting) -> tuple[Outcome, str]:
+        thread, text, reply = waiting.thread, waiting.text, _Reply()
+        # As a forward it runs no command: "/var is full" is a question for the operator.
+        forwarded = text.lstrip().startswith("/")
+        message = Message(PLATFORM, thread, thread, text, direct=True, forwarded=forwarded)
+        lobby = await asyncio.to_thread(self._profile.lobby)
+        outcome = await asyncio.wrap_future(lobby.receive(message, reply))
+        return outcome, "\n\n".join(reply.parts)
+
+    async def _ask_hermes(self, message: Waiting) -> tuple[Outcome, str]:
         TURN.set(turn := Turn())
+        reply = await self._ask(message) or ""
+        if turn.answered:
+            return Outcome.ANSWERED, reply
+        return Outcome.DROPPED if turn.ended else Outcome.LATER, ""
+
+    async def _answer(
+        self, message: Waiting, ask: Callable[[Waiting], Awaitable[tuple[Outcome, str]]]
+    ) -> None:
         try:
-            reply = await self._ask(message)
+            outcome, reply = await ask(message)
         except Exception as error:
             log.error("A turn for chat thread %s raised %s", message.thread, type(error).__name__)
-            reply, turn = None, Turn()
+            outcome, reply = Outcome.LATER, ""
         try:
-            await asyncio.to_thread(self._settle, message, turn, reply)
+            await asyncio.to_thread(self._settle, message, outcome, reply)
         except ChatError as error:
             log.error("The answer to chat thread %s was not stored. %s", message.thread, error)
         finally:
             self._busy.discard(message.thread)
 
-    def _settle(self, message: Waiting, turn: Turn, reply: str | None) -> None:
-        if turn.answered and reply and reply.strip():
-            self._inbox.answer(message, reply)
-        elif turn.ended:
-            log.warning("The model gave chat thread %s no answer; see chat inbox", message.thread)
-            self._inbox.leave(message)
-        else:
+    def _settle(self, message: Waiting, outcome: Outcome, reply: str) -> None:
+        if outcome is Outcome.LATER:
             log.warning("A turn for chat thread %s failed; the message waits", message.thread)
             self._inbox.postpone(message)
+        elif outcome is Outcome.ANSWERED and reply.strip():
+            self._inbox.answer(message, reply)
+        else:
+            log.warning("The model gave chat thread %s no answer; see chat inbox", message.thread)
+            self._inbox.leave(message)

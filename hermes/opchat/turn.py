@@ -1,11 +1,12 @@
 """The hooks that watch one turn of the operator chat."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from .. import host
+
 PLATFORM = "opchat"
-TellOwner = Callable[[str, str, float], None]  # a topic, a text, and the seconds before a repeat
 
 
 class Turn:
@@ -27,7 +28,11 @@ def tool_is_called(tool_name: str = "", **_: object) -> dict[str, str] | None:
     return None
 
 
-def turn_ended(conversation_history: Sequence[Mapping[str, Any]] = (), **_: object) -> None:
+def turn_ended(
+    conversation_history: Sequence[Mapping[str, Any]] = (),
+    assistant_response: str = "",
+    **_: object,
+) -> None:
     if turn := TURN.get():
         # Hermes also ends a turn with words of its own, such as an apology that quotes an
         # exception. Only a message from the model has a finish reason.
@@ -38,4 +43,6 @@ def turn_ended(conversation_history: Sequence[Mapping[str, Any]] = (), **_: obje
             and bool(last.get("finish_reason"))
             and not last.get("tool_calls")
             and last.get("content") not in (None, "", "(empty)")
+            # Newer Hermes replies with a warning of its own where the model chose to say nothing.
+            and not host.is_silence(assistant_response)
         )

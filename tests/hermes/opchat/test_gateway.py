@@ -1,69 +1,21 @@
-"""The real Hermes gateway answers the chat, with the configuration that docs/chat.md shows."""
+"""The agent of the real Hermes answers an unguarded chat, set up as docs/chat.md shows."""
 
 import copy
 import json
 import re
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
-import yaml
 from chat_browser import SENT, chromium
 from chat_nginx import in_front_of
-from chat_server import Scripted, Served, new_token, until
+from chat_operator import operator_in
+from chat_server import Scripted, new_token, until
 from hermes_gensyn_delphi.chat.inbox import MAX_ATTEMPTS
 from hermes_gensyn_delphi.demo import StandIn
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 from hermes_model import Call, Pause
-from hermes_run import PLUGIN, TOOLSETS, Hermes
+from hermes_run import PLUGIN, TOOLSETS
 
-DOCS = Path(__file__).parents[3] / "docs" / "chat.md"
-
-
-class Operator:
-    def __init__(self, hermes, served):
-        self.hermes, self.served, self.model = hermes, served, hermes.model
-
-    def send(self, text, token=None):
-        token = token or new_token()
-        assert self.served.send(token, text).status_code == 200
-        return token
-
-    def replies(self, token):
-        messages = self.served.poll(token).json()["messages"]
-        return [message["text"] for message in messages if message["role"] == "hermes"]
-
-    def answered(self, token, count=1):
-        until(lambda: len(self.replies(token)) >= count, "Hermes's answer")
-        return self.replies(token)
-
-    def waiting(self, text):
-        return next(message for message in self.served.inbox.waiting() if text in message.text)
-
-    def start(self):
-        self.hermes.start_gateway()
-        assert self.platform()["state"] == "connected", self.platform()
-
-    def platform(self):
-        state = json.loads((self.hermes.home / "gateway_state.json").read_text())
-        return state["platforms"]["opchat"]
-
-    def logs(self, text):
-        until(lambda: text in self.hermes.logs(), f"{text!r} in the log")
-
-
-@contextmanager
-def operator_in(folder, upstream=None):
-    with Hermes(folder, upstream) as hermes:
-        (shown,) = re.findall(r"```yaml\n(.*?)```", DOCS.read_text(), re.DOTALL)
-        hermes.configure(yaml.safe_load(shown))
-        hermes.configure({"agent": {"api_max_retries": 1}, "streaming": {"enabled": True}})
-        hermes.configure({"display": {"tool_progress": "all"}})
-        hermes.write_policy("")
-        with Served(hermes.home / "plugin-data" / PLUGIN / "chat.db", ["127.0.0.1"]) as served:
-            hermes.namespace.expose(served.port)
-            hermes.set_variables(OPERATOR_CHAT_URL=served.url)
-            yield Operator(hermes, served)
+pytestmark = pytest.mark.gateway
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,8 @@ from hermes_gensyn_delphi.hermes.opchat.turn import TURN, Turn, tool_is_called
 from hermes_model import Call
 from hermes_run import TOOLSETS, Hermes
 
+pytestmark = pytest.mark.gateway
+
 DOCS = Path(__file__).parents[3] / "docs" / "chat.md"
 
 
