@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..lobby.model import Answer, Json, ProviderError
 from . import host, route
-from .wires import CHARS_PER_TOKEN, WIRES, Request, Wire, estimate
+from .wires import WIRES, Request, Wire, tokens_in
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,8 @@ MAX_TIMEOUT = 600
 # Hermes renews a login shortly before it expires, but only when it is asked for the key.
 RESOLVE_EVERY = 60
 RETRY_FAILED_AFTER = 5
+# Twice what ordinary text has, so that we do not cut a reply that kept to its cap.
+CHARS_PER_TOKEN = 8
 
 
 class Choice(NamedTuple):
@@ -137,11 +139,12 @@ def _timeout(task: Json) -> float:
 def _capped(answer: Answer, request: Request) -> Answer:
     """Holds a provider that ignores the cap to it, and counts all that it wrote."""
     room = request.max_tokens * CHARS_PER_TOKEN
-    written = len(answer.text) + sum(len(call.arguments) for call in answer.calls)
-    if written > room:
-        return Answer(
-            answer.text[:room], usage=answer.usage or estimate(request, written), cut=True
-        )
+    written = answer.text + "".join(call.arguments for call in answer.calls)
+    if len(written) > room:
+        usage = answer.usage or request.estimate(tokens_in(written))
+        return Answer(answer.text[:room], usage=usage, cut=True)
+    if not (written or answer.usage or answer.cut):
+        raise ProviderError("the reply was empty")
     # The last call of a reply that was cut may lack some of its arguments.
     return answer._replace(calls=answer.calls[:-1]) if answer.cut else answer
 

@@ -43,7 +43,7 @@ def resolve() -> tuple[Route, Any]:
         model = model or _text(internal("_get_model_config")(), "default")
     if provider == "moa":
         # Its advisers are given the owner's context. Its aggregator is an ordinary model.
-        provider, model = _aggregator(config, model)
+        provider, model = _aggregator(model)
         url, where = "", "moa"
     key = _key(task)
     runtime = _runtime(provider, model, url, key if where == SETTING else "", where)
@@ -69,17 +69,15 @@ def resolve() -> tuple[Route, Any]:
     return route, runtime.get("credential_pool")
 
 
-def _aggregator(config: Mapping[str, Any], preset: str) -> tuple[str, str]:
-    try:
-        slot = internal("resolve_moa_preset")(config.get("moa") or {}, preset or None)["aggregator"]
-    except (KeyError, ValueError):
-        raise ProviderError(f"moa has no such preset: {_CHOOSE}") from None
-    # Hermes puts a model of its own choice in a slot that is empty or invalid.
-    moa = _table(config.get("moa"))
-    presets = (moa, *_table(moa.get("presets")).values())
-    if slot["model"] not in [_text(_table(_table(p).get("aggregator")), "model") for p in presets]:
+def _aggregator(name: str) -> tuple[str, str]:
+    """As the operator wrote it. Hermes fills an empty slot with a dear model of its own choice."""
+    moa = _table(internal("read_raw_config")().get("moa"))
+    presets = _table(moa.get("presets")) or {"default": moa}
+    preset = _table(presets.get(name or _text(moa, "default_preset") or "default"))
+    provider, model = (_text(_table(preset.get("aggregator")), x) for x in ("provider", "model"))
+    if not (provider and model):
         raise ProviderError(f"moa's preset names no aggregator: {_CHOOSE}")
-    return slot["provider"].lower(), slot["model"]
+    return provider.lower(), model
 
 
 def _key(task: Json) -> str:

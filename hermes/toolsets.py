@@ -70,7 +70,7 @@ class HermesToolsets:
         names = self._given(toolsets)
         if disabled := (host.config().get("agent") or {}).get("disabled_toolsets"):
             # To disable a bundle takes none of its tools from Hermes's agent either.
-            names -= self._given(frozenset(x for x in disabled if not is_for_owners(x)))
+            names -= self._given(frozenset(x.lower() for x in disabled if not is_for_owners(x)))
         found = internal("registry").get_definitions(names, quiet=True)
         return [_schema(each["function"]) for each in internal("sanitize_tool_schemas")(found)]
 
@@ -89,17 +89,14 @@ class HermesToolsets:
         return _SAVED.sub("[a file, which cannot be shown here]", result)
 
     def _given(self, toolsets: frozenset[str]) -> set[str]:
-        registry, built_in = internal("registry"), internal("TOOLSETS")
         names: set[str] = set()
         for toolset in toolsets:
             if toolset in EVERY_TOOLSET:
                 names.update(_WEB)
-            elif toolset in built_in or is_for_owners(toolset):
+            elif toolset in internal("TOOLSETS") or is_for_owners(toolset):
                 names.update(_WEB.keys() & internal("resolve_toolset")(toolset))
             else:
-                server = registry.get_toolset_alias_target(toolset)
-                tools = registry.get_tool_names_for_toolset(server or toolset)
-                names.update(filter(_is_third_party, tools))
+                names.update(filter(_is_third_party, _tools_of(toolset)))
         return names
 
     def _page(self, url: str) -> Json:
@@ -132,6 +129,14 @@ def _search(query: str, limit: int) -> str:
     if not result.get("success"):  # The reason is for the operator, and Hermes has logged it.
         raise ToolFailed("The search failed.")
     return json.dumps(result.get("data"))
+
+
+def _tools_of(toolset: str) -> list[str]:
+    """A server's toolset is also known by the server's name. The policy has both in lower case."""
+    registry = internal("registry")
+    known = registry.get_registered_toolset_names()
+    found = [each for each in known if each.lower() in (toolset, f"mcp-{toolset}")]
+    return [name for each in found for name in registry.get_tool_names_for_toolset(each)]
 
 
 def _is_third_party(name: str) -> bool:

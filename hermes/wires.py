@@ -5,6 +5,7 @@ Hermes builds the clients, so its headers, proxies and certificates apply. Bodie
 """
 
 import json
+import re
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -17,13 +18,20 @@ import httpx
 from ..lobby.model import Answer, Json, ProviderError, ToolCall, Usage
 from .host import internal
 
-# More than ordinary text has, so that a reply that kept to its cap is never cut by our own count.
-CHARS_PER_TOKEN = 8
 MAX_BYTES = 8 << 20
 
 _ECHO = "echo"
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "extra_content")
-_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# Some servers leave a model's reasoning at the start of its text.
+_THOUGHT = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(</\1>\s*|\Z)", re.DOTALL)
+_OURS = {
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "n",
+    "stream",
+    "stream_options",
+}
 
 
 class Route(NamedTuple):
@@ -61,6 +69,13 @@ class Request(NamedTuple):
             raise ProviderError("timeout")
         return left
 
+    def plain(self) -> list[Json]:
+        return [{k: v for k, v in message.items() if k != _ECHO} for message in self.messages]
+
+    def estimate(self, written: int) -> Usage:
+        """The cost of a reply of that many tokens, for which the provider gave no figure."""
+        return Usage(tokens_in(json.dumps([self.plain(), self.tools])), 0, written)
+
     def functions(self) -> list[Json]:
         return [{"type": "function", "function": tool} for tool in self.tools]
 
@@ -76,7 +91,7 @@ class Wire:
         route = self.route
         body = internal("get_transport")("chat_completions").build_kwargs(
             route.model,
-            self._chat_messages(request),
+            request.plain(),
             request.functions(),
             provider_profile=internal("get_provider_profile")(route.provider),
             base_url=route.url,
@@ -84,6 +99,7 @@ class Wire:
             supports_reasoning=route.reasoning is not None,
             provider_preferences=route.runtime.get("provider_routing"),
         )
+        self._with_reasoning(body["messages"], request)
         headers = body.pop("extra_headers", None) or {}
         body.update(body.pop("extra_body", None) or {})
         newer = route.at("openai.com") or internal("model_forces_max_completion_tokens")(
@@ -117,7 +133,7 @@ class Wire:
     ) -> Generator[bytes, None, None]:
         """The reply in pieces. The operator's `extra_body` cannot lift the cap in `fixed`."""
         body = {**body, **self.route.body, "model": body["model"]}
-        body = {k: v for k, v in body.items() if k not in (*_CAPS, "n", "stream")} | fixed
+        body = {k: v for k, v in body.items() if k not in _OURS} | fixed
         options = {
             "headers": {**headers, **self.route.headers},
             "timeout": request.seconds_left(),
@@ -144,14 +160,17 @@ class Wire:
         url, model, fields = message.get(_ECHO) or (None, None, None)
         return fields if (url, model) == (self.route.url, self.route.model) else None
 
-    def _chat_messages(self, request: Request) -> list[Json]:
-        messages = [_plain(message) for message in request.messages]
-        for plain, message in zip(messages, request.messages, strict=True):
-            if echoed := self._echoed(message):
-                fields, by_call = echoed
-                plain.update(fields)
-                if calls := plain.get("tool_calls"):
-                    plain["tool_calls"] = [c | x for c, x in zip(calls, by_call, strict=False)]
+    def _echoes(self, request: Request) -> list[Any]:
+        """One for each message that called tools. Hermes's conversions keep those, in order."""
+        return [self._echoed(message) for message in request.messages if message.get("tool_calls")]
+
+    def _with_reasoning(self, messages: list[Json], request: Request) -> list[Json]:
+        calling = (message for message in messages if message.get("tool_calls"))
+        for message, echo in zip(calling, self._echoes(request), strict=False):
+            if echo:
+                fields, by_call = echo
+                calls = zip(message["tool_calls"], by_call, strict=False)
+                message.update(fields, tool_calls=[call | signed for call, signed in calls])
         return messages
 
     def _chat_answer(self, reply: Json, keep: Sequence[str] = _REASONING) -> Answer:
@@ -162,6 +181,8 @@ class Wire:
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
+        if thought := _THOUGHT.match(text):
+            text, keep = text[thought.end() :], (*keep, "content")
         raw = message.get("tool_calls") or []
         calls = [
             _call(c.get("id") or f"call_{n}", c["function"]["name"], c["function"].get("arguments"))
@@ -181,7 +202,7 @@ class Gemini(Wire):
     def ask(self, request: Request) -> Answer:
         reply = self._client.chat.completions.create(
             model=self.route.model,
-            messages=self._chat_messages(request),
+            messages=self._with_reasoning(request.plain(), request),
             tools=request.functions(),
             max_tokens=request.max_tokens,
             timeout=request.seconds_left(),
@@ -199,7 +220,7 @@ class Converse(Wire):
         reply = internal("call_converse")(
             region=self.route.runtime["region"],
             model=self.route.model,
-            messages=self._chat_messages(request),
+            messages=self._with_reasoning(request.plain(), request),
             tools=request.functions(),
             max_tokens=request.max_tokens,
             guardrail_config=self.route.runtime.get("guardrail_config"),
@@ -221,7 +242,7 @@ class Messages(Wire):
         native = route.provider == "anthropic"
         body = internal("build_anthropic_kwargs")(
             route.model,
-            [_plain(message) for message in request.messages],
+            request.plain(),
             request.functions(),
             request.max_tokens,
             None,  # Hermes would raise the cap to make room for thinking.
@@ -229,7 +250,7 @@ class Messages(Wire):
             preserve_dots=not (native or route.model.lower().startswith("claude")),
             base_url=route.url,
         )
-        self._restore_thinking(body["messages"], request.messages)
+        self._restore_thinking(body["messages"], request)
         if native and isinstance(system := body.get("system"), str):
             # The tools and the prompt are most of a request, and the same for every guest.
             cached = {"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}
@@ -255,13 +276,11 @@ class Messages(Wire):
         cut = reply.get("stop_reason") == "max_tokens"
         return Answer(text, calls, usage if any(usage or ()) else None, self._echo(blocks), cut)
 
-    def _restore_thinking(self, converted: list[Json], messages: Sequence[Json]) -> None:
+    def _restore_thinking(self, converted: list[Json], request: Request) -> None:
         """Signed thinking must come back in its place among the calls."""
-        calling = [m for m in converted if _tool_uses(m)]
-        for theirs, ours in zip(
-            calling, [m for m in messages if m.get("tool_calls")], strict=False
-        ):
-            if blocks := self._echoed(ours):
+        calling = filter(_tool_uses, converted)
+        for theirs, blocks in zip(calling, self._echoes(request), strict=False):
+            if blocks:
                 uses = iter(_tool_uses(theirs))
                 merged = (next(uses, None) if b["type"] == "tool_use" else b for b in blocks)
                 theirs["content"] = [b for b in merged if b and b.get("text") != ""]
@@ -289,10 +308,11 @@ class Responses(Wire):
         if route.reasoning:
             body["reasoning"] = {"effort": route.reasoning.get("effort", "none")}
         fixed: Json = {"stream": True}
-        if route.provider != "openai-codex" and not route.at("chatgpt.com"):
+        capped = route.provider != "openai-codex" and not route.at("chatgpt.com")
+        if capped:
             fixed["max_output_tokens"] = request.max_tokens
         with closing(self._post("/responses", body, fixed, request, self._bearer())) as pieces:
-            return self._read(_events(pieces), request)
+            return self._read(_events(pieces), request, capped)
 
     def _items(self, message: Json) -> Iterator[Json]:
         if message["role"] == "tool":
@@ -305,21 +325,22 @@ class Responses(Wire):
             for call in message.get("tool_calls") or ():
                 yield {"type": "function_call", "call_id": call["id"], **call["function"]}
 
-    def _read(self, events: Iterator[Json], request: Request) -> Answer:
+    def _read(self, events: Iterator[Json], request: Request, capped: bool) -> Answer:
         items: list[Json] = []
         text: list[str] = []
         written = 0
         for event in events:
             kind = event.get("type", "")
             if kind.endswith(".delta"):
-                written += len(event["delta"])
+                written += tokens_in(event["delta"])
                 if kind == "response.output_text.delta":
                     text.append(event["delta"])
-                if written > request.max_tokens * CHARS_PER_TOKEN:
-                    return Answer("".join(text), usage=estimate(request, written), cut=True)
+                if not capped and written > request.max_tokens:
+                    return Answer("".join(text), usage=request.estimate(written), cut=True)
             elif kind == "response.output_item.done":
                 items.append(event["item"])
             elif kind in ("response.completed", "response.incomplete"):
+                next(events, None)  # A connection is kept only if it was read to the end.
                 return self._answer(items, "".join(text), event["response"])
             elif kind in ("response.failed", "error"):
                 raise ProviderError("the provider reported an error")
@@ -354,10 +375,9 @@ WIRES: dict[str, type[Wire]] = {
 }
 
 
-def estimate(request: Request, written: int) -> Usage:
-    """What a reply that we cut has cost, at the usual four characters to a token."""
-    read = len(json.dumps([list(map(_plain, request.messages)), request.tools]))
-    return Usage(read // 4, 0, written // 4)
+def tokens_in(text: str) -> int:
+    """A guess, at the usual four bytes to a token."""
+    return max(1, len(text.encode(errors="replace")) // 4)
 
 
 def _events(pieces: Iterator[bytes]) -> Iterator[Json]:
@@ -390,10 +410,6 @@ def _count(used: Json, name: str) -> int:
 def _call(call_id: str, name: str, arguments: object) -> ToolCall:
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
     return ToolCall(str(call_id), str(name), text or "{}")
-
-
-def _plain(message: Json) -> Json:
-    return {name: value for name, value in message.items() if name != _ECHO}
 
 
 def _only(fields: Json, names: Sequence[str]) -> Json:

@@ -1,13 +1,14 @@
 """What a valid file allows that its author may not have meant. For `policy check` and `doctor`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
 from ..scopes import Scope
 from . import callers
-from .model import GUEST, OWNER, Policy, Role
+from .model import EVERY, GUEST, OWNER, Policy, Role
 from .resolve import BUILT_IN_ROLES
+from .toolsets import EVERY_TOOLSET, GUEST_COMMANDS, is_for_owners
 
 # Only for spotting a slip of the finger. Plugins add platforms, so any other name is accepted.
 _PLATFORMS = (
@@ -24,7 +25,7 @@ class Advice(NamedTuple):
 
 
 def advise(policy: Policy) -> list[Advice]:
-    return [*_shares(policy), *_callers(policy), *_unused(policy)]
+    return [*_shares(policy), *_callers(policy), *_owners_only(policy), *_unused(policy)]
 
 
 def open_roles(policy: Policy) -> list[Role]:
@@ -85,6 +86,32 @@ def _callers(policy: Policy) -> Iterator[Advice]:
                 f'"{platform}" under [callers] looks like a misspelling of "{nearest[0]}".',
                 'Use the id that "/delphi whoami" shows in that chat.',
             )
+
+
+def _owners_only(policy: Policy) -> Iterator[Advice]:
+    for name, role in policy.roles.items():
+        if name == OWNER:
+            continue
+        if lost := {x for x in role.toolsets if x in EVERY_TOOLSET or is_for_owners(x)}:
+            yield Advice(
+                "owner_toolsets",
+                f"The role {name} does not get what is for owners alone in {_quoted(lost)}.",
+                f"Remove that from toolsets under [roles.{name}]. It can list "
+                '"web", another plugin\'s toolset, or an MCP server by name.',
+                ((f"roles.{name}.toolsets", sorted(role.toolsets - lost)),),
+            )
+        if lost := set(role.commands - GUEST_COMMANDS):
+            kept = GUEST_COMMANDS if EVERY in lost else role.commands - lost
+            yield Advice(
+                "owner_commands",
+                f"The role {name} does not get Hermes's commands through {_quoted(lost)}.",
+                f"Under [roles.{name}], list only these in commands: {_quoted(GUEST_COMMANDS)}.",
+                ((f"roles.{name}.commands", sorted(kept)),),
+            )
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in sorted(names))
 
 
 def _unused(policy: Policy) -> Iterator[Advice]:
