@@ -15,7 +15,7 @@ from ..hermes.config.profile import Profile, other_homes
 from ..hermes.settings import HermesSettings
 from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ..policy.text import reveal
-from . import home_files, platforms
+from . import home_files, lobby, platforms
 from .audited import Borrowed
 from .check import Check, Place
 from .fixes import access_fix, mend_policy
@@ -53,18 +53,14 @@ def _of_profile(label: str, profile: Profile, policy: Policy | None, asks: bool)
         yield Check(f"exposure.{label}policy", "fail", detail, mend_policy(path), place)
     admitted = audiences(profile, plugins.platforms(profile, asks))
     site = Site(label, profile, policy, admitted, asks)
-    yield from map(site.weighed, (*platforms.checks(site), *home_files.checks(site)))
+    for module in (platforms, lobby, home_files):
+        yield from map(site.weighed, module.checks(site))
 
 
 def _of_another(first: Profile, label: str, home: Path) -> list[Check]:
-    # Inside Hermes this process has loaded the first profile's .env, which is not the other's.
-    ours = {x.name for dotenv in first.dotenvs for x in dotenv.assignments}
-    shared = {"HOME", "HERMES_MANAGED_DIR"}
-    environ = {k: v for k, v in first.environ.items() if k not in ours and "_ALLOW" in k}
-    environ |= {name: first.variables[name] for name in shared & first.variables.keys()}
     try:
         # Hermes has not loaded this profile's plugins, so it cannot be asked about them.
-        return list(_of_profile(label, Profile(home, environ, first.draft), None, False))
+        return list(_of_profile(label, first.sibling(home), None, False))
     except (Unreadable, OSError) as error:
         return [_unreadable(label, error, home)]
 

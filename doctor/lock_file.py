@@ -84,5 +84,6 @@ def compare(path: Path, entries: Sequence[str]) -> Check:
     head = f"The allowlist differs from {path} (- locked only, + allowed now):"
     before = (line for entry, line in locked.items() if entry < changes[0])
     line = locked.get(changes[0]) or max(before, default=1)
-    fix = f"# Undo the change. Or, if you have read it and mean it:\n{relock}"
+    note = "Undo the change, unless an update made it. Or, if you have read it and mean it:"
+    fix = f"# {note}\n{relock}"
     return Check("lock", "fail", "\n".join([head, *shown]), fix, Place(path, (), line))

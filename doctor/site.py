@@ -1,10 +1,9 @@
 """One Hermes profile under audit, with all that the checks on its gateway need."""
 
-import shlex
 from dataclasses import dataclass
 
 from ..hermes.config.audience import Audience
-from ..hermes.config.profile import Profile
+from ..hermes.config.profile import Profile, hermes_command
 from ..policy.file import Policy
 from .check import Check
 from .fixes import PROGRAM, PolicyFix
@@ -23,11 +22,16 @@ class Site:
         return PolicyFix(self.profile.policy_path()[0])
 
     @property
+    def hermes(self) -> str:
+        """How the operator runs Hermes in this profile."""
+        return (
+            "hermes -p default" if self.label == "default/" else hermes_command(self.profile.home)
+        )
+
+    @property
     def program(self) -> str:
-        """For a command that acts on the current profile, such as `public`."""
-        if not self.label:
-            return PROGRAM
-        return f"hermes -p {shlex.quote(self.label.removesuffix('/'))} gensyn"
+        """For a command of ours that acts on the current profile, such as `public`."""
+        return f"{self.hermes} gensyn" if self.label else PROGRAM
 
     def id(self, *names: str) -> str:
         return f"exposure.{self.label}{'.'.join(names)}"

@@ -18,7 +18,7 @@ COMMANDS = {
     "call": "call one tool and print its result",
     "demo": "show the tools and the guards on sample data, offline",
     "doctor": "audit the install, the allowlist and the sandbox",
-    "public": "take a private gateway public",
+    "public": "let others use the bot, and keep Hermes for its owners",
     "policy": "write, check or explain the policy file",
     "config": "change one value in Hermes's config.yaml or .env",
     "bridge": "run other people's programs confined: list, pin, run, import, suggest",

@@ -16,6 +16,7 @@ from ...hermes.config.profile import hermes_command
 from ...hermes.public.plan import Plan, opening, undoing
 from ...hermes.public.upgrade import narrowed
 from ...hermes.settings import HermesSettings
+from ...policy.file.edit import make_folder
 from ...policy.text import reveal
 from .doctor import show_problem
 
@@ -44,6 +45,8 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
         return _carry_out(plan, args, settings)
     except Unreadable as error:
         raise Failure("config", f"{reveal(str(error))}.") from None
+    except Failure as failure:
+        raise Failure("config", spelt(failure.message, settings)) from None
 
 
 def _carry_out(plan: Plan, args: argparse.Namespace, settings: Settings) -> int:
@@ -53,7 +56,7 @@ def _carry_out(plan: Plan, args: argparse.Namespace, settings: Settings) -> int:
         print("".join(f"    {reveal(line)}\n" for line in lines.values()))
     passes = _doctor_passes(plan, settings)
     for note in plan.notes:
-        print(reveal(note))
+        print(reveal(spelt(note, settings)))
     if not changes.draft:
         print(reveal(f"Nothing to change. {plan.outcome}"))
     elif not passes and not plan.is_safer:
@@ -61,7 +64,7 @@ def _carry_out(plan: Plan, args: argparse.Namespace, settings: Settings) -> int:
     elif args.dry_run:
         print("This was a dry run: nothing was changed.")
     elif args.yes or _agreed(plan):
-        _write(plan)
+        _write(plan, settings)
     else:
         raise Failure("config", "Nothing was changed. Answer y, or pass --yes.")
     if old := narrowed(changes.profile, plan.platform):
@@ -77,10 +80,10 @@ def _doctor_passes(plan: Plan, settings: Settings) -> bool:
     checks = examine(settings, planned=(plan.changes.policy, plan.changes.profile.draft)).checks
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for check in checks:
-        is_ours = check.id.startswith(("exposure.", "lobby.", "hermes"))
+        is_ours = check.id.startswith(("exposure.", "hermes"))
         if check.status == "fail" or (check.status == "warn" and is_ours):
             show_problem(check, console)
-        elif check.id in (f"exposure.{plan.platform}.spend", "lobby.model"):
+        elif check.id in (f"exposure.{plan.platform}.spend", "exposure.model"):
             print(reveal(check.detail))
     passes = all(check.status != "fail" for check in checks)
     print(f"With these settings, doctor {'passes' if passes else 'fails'}.\n")
@@ -96,13 +99,14 @@ def _agreed(plan: Plan) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-def _write(plan: Plan) -> None:
+def _write(plan: Plan, settings: Settings) -> None:
     changes, home = plan.changes, plan.changes.profile.home
     for file in changes.draft:
         if (data := changes.originals[file].data) is not None:
             print(reveal(f"Backup: {writing.back_up(file, data)}"))
     sys.stdout.flush()
     writing.write(changes.originals, changes.draft)
+    make_folder(settings.data_dir())
     # This records the guarded platforms, so that a policy broken before the first start lifts none.
     PolicyWatcher(Settings({"HERMES_HOME": str(home), POLICY: str(changes.policy_file)})).current()
     print(reveal(plan.outcome))

@@ -12,9 +12,10 @@ from dotenv.parser import parse_stream
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import RoundTripConstructor
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.error import CommentMark, YAMLError
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+from ruamel.yaml.tokens import CommentToken
 
 from . import files
 from .files import Unreadable
@@ -92,6 +93,7 @@ def _set(table: Any, keys: tuple[str, ...], value: object) -> None:
     if not table:
         table.fa.set_block_style()  # an empty {} makes way for lines, which are easier to read
     if len(keys) == 1:
+        _keep_comments(table, keys[0])
         table[keys[0]] = _quoted(value)
         return
     inner = table.get(keys[0])
@@ -101,6 +103,23 @@ def _set(table: Any, keys: tuple[str, ...], value: object) -> None:
         inner = _unshared(inner)
     table[keys[0]] = inner
     _set(inner, keys[1:], value)
+
+
+def _keep_comments(table: Any, key: str) -> None:
+    """ruamel ties a comment that is in or after a list to that list, which is about to go."""
+    if not isinstance(old := table.get(key), CommentedSeq) or old.anchor.value:
+        return
+    slots = table.ca.items.setdefault(key, [None] * 4)
+    tokens = {id(x): x for x in _tokens([slots[2:], old.ca.comment, *old.ca.items.values()])}
+    lines = (" " * x.column * x.value.startswith("#") + x.value for x in tokens.values())
+    text = "".join(line.removeprefix("\n") for line in lines)
+    slots[2:] = [CommentToken(f"\n{text}", CommentMark(0)) if text else None, None]
+
+
+def _tokens(nested: Any) -> list[Any]:
+    if isinstance(nested, list):
+        return [token for part in nested for token in _tokens(part)]
+    return [nested] if nested else []
 
 
 def _unshared(table: Any) -> Any:
@@ -139,7 +158,9 @@ def with_variables(text: str, variables: Mapping[str, str]) -> str:
         last = max((n for n, x in enumerate(bindings) if x.key == name), default=None)
         if last is not None and (old := _ASSIGNMENT.fullmatch(parts[last])):
             comment = f" {old[2]}" if old[2].startswith("#") else old[2]
-            parts[last] = old[1] + _env_value(value) + comment + old[3]
+            # With nothing before it, a comment would be read as the value.
+            written = _env_value(value) or ('""' if comment.strip() else "")
+            parts[last] = old[1] + written + comment + old[3]
             text = "".join(parts)
         else:
             opening = newline if text and not text.endswith("\n") else ""

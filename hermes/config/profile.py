@@ -57,11 +57,18 @@ class Profile:
         """The policy file of this profile's gateway, and whether it was named."""
         return Settings({**self.variables, "HERMES_HOME": str(self.home)}).policy_path()
 
+    def sibling(self, home: Path) -> "Profile":
+        """Another profile. Inside Hermes the environment holds our .env, which is not theirs."""
+        ours = {x.name for dotenv in self.dotenvs for x in dotenv.assignments}
+        environ = {k: v for k, v in self.environ.items() if k not in ours and "_ALLOW" in k}
+        shared = {"HOME", "HERMES_MANAGED_DIR"} & self.variables.keys()
+        return Profile(home, environ | {x: self.variables[x] for x in shared}, self.draft)
+
     def inherited(self) -> Mapping[str, str]:
         """The variables of a gateway that serves this profile too. They count for blank ones."""
         if self.home.parent.name != "profiles":
             return {}
-        root = Profile(self.home.parent.parent, self.environ, self.draft)
+        root = self.sibling(self.home.parent.parent)
         return root.variables if root.multiplexes() else {}
 
     def config_for(self, *path: str) -> Path:

@@ -39,7 +39,7 @@ class Changes:
     def set_variables(self, variables: Mapping[str, str]) -> None:
         file = self.profile.env_file
         text, now = self._text(file), dotenv(file, self.draft)
-        written = now.load({})
+        written = {x.name: x.value for x in now.assignments}
         new = {name: value for name, value in variables.items() if written.get(name) != value}
         lines = {name: f"{name}={value}" for name, value in new.items()}
         if now.marked:

@@ -1,12 +1,22 @@
 """Closes every route into Hermes's agent on one platform, to all but the users who are kept."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from ...gate.failure import Failure
 from ...policy.text import reveal
-from ..config.audience import GATEWAY_USERS, KEYED, PAIRING, Audience, Route, audience, audiences
+from ..config.audience import (
+    GATEWAY_USERS,
+    KEYED,
+    PAIRING,
+    Audience,
+    Route,
+    audience,
+    audiences,
+    gateway_switches,
+    is_owner,
+)
 from ..config.plugins import PluginPlatforms
-from ..config.profile import names
+from ..config.profile import Profile, names, other_homes
 from .changes import Changes
 
 # A variable that is made blank uncovers a key of config.yaml, which may uncover another.
@@ -27,6 +37,7 @@ def close(changes: Changes, added: PluginPlatforms, platform: str, keep: Sequenc
         routes = audience(changes.profile, added, platform).routes
         left = [x for x in routes if x.kind != "users" or not set(x.ids) <= set(keep)]
         if not left:
+            _close_idle_switch(changes, added, platform)
             return
         for route in left:
             _close_route(changes, added, platform, route, keep)
@@ -54,6 +65,14 @@ def _close_route(
         changes.set_variables({route.name: value})
 
 
+def _close_idle_switch(changes: Changes, added: PluginPlatforms, platform: str) -> None:
+    """The switch for all platforms would open this one again if its list were ever lost."""
+    in_use = {x for each in _all_audiences(changes.profile, added).values() for x in each.everyone}
+    for route in gateway_switches(changes.profile, changes.profile.variables):
+        if route.name not in in_use:
+            _close_route(changes, added, platform, route, ())
+
+
 def _hand_out_shared_list(
     changes: Changes, added: PluginPlatforms, platform: str, users: list[str]
 ) -> None:
@@ -62,24 +81,38 @@ def _hand_out_shared_list(
         if users and name != platform and name not in KEYED:
             own = (other.variable, "allow_from", "allowed_users")
             listed = [user for x in other.routes if x.name in own for user in x.ids]
-            theirs = [] if name in changes.policy.gateway.guarded else users
+            policy = changes.policy
+            is_guarded = name in policy.gateway.guarded
+            theirs = [x for x in users if not is_guarded or is_owner(policy, name, x)]
             changes.set_variables({other.variable: ",".join(dict.fromkeys([*listed, *theirs]))})
     changes.set_variables({GATEWAY_USERS: ""})
 
 
-def side_effects(before: Mapping[str, Audience], after: Mapping[str, Audience]) -> Iterator[str]:
+def side_effects(
+    before: Profile, after: Profile, added: PluginPlatforms, platform: str
+) -> Iterator[str]:
     """Says whom other platforms lose. Raises `Failure` if one of them would gain anybody."""
-    for name in sorted(before.keys() & after.keys()):
-        old, new = before[name], after[name]
+    earlier, later = _all_audiences(before, added), _all_audiences(after, added)
+    for name in sorted(earlier.keys() & later.keys() - {platform}):
+        old, new = earlier[name], later[name]
         gained = [*new.everyone, *(set(new.crowds) - set(old.crowds)), *(new.users - old.users)]
         if gained and not old.everyone:
-            problem = f"Without {GATEWAY_USERS}, {name} would admit more ({', '.join(gained)})."
-            fix = f"Give {name} a list of its own in {new.variable} first. Nothing was changed."
+            problem = f"Hermes's agent would admit more on {name} ({', '.join(gained)})."
+            fix = f"Give that platform a list of its own in {new.variable}. Nothing was changed."
             raise Failure("config", reveal(f"{problem} {fix}"))
         if old.everyone and not new.everyone:
             yield (
                 f"This closes {name} too, which admitted everyone by {', '.join(old.everyone)}."
                 f" List its users in {new.variable}, or run `public` for it."
             )
-        elif lost := sorted(old.users - new.users):
+        elif lost := [*sorted(old.users - new.users), *(set(old.crowds) - set(new.crowds))]:
             yield f"On {name} too, Hermes's agent no longer admits {', '.join(lost)}."
+
+
+def _all_audiences(profile: Profile, added: PluginPlatforms) -> dict[str, Audience]:
+    """Other profiles that this one's gateway serves take its variables for their blank ones."""
+    found = audiences(profile, added)
+    for label, home in other_homes(profile.home) if profile.multiplexes() else ():
+        theirs = audiences(profile.sibling(home), added)
+        found |= {f"{label}/{name}": each for name, each in theirs.items()}
+    return found

@@ -1,22 +1,27 @@
 """What `public` and `public --undo` change, and what the operator is told of it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from ...gate.access import require_not_lost
+from ...gate.access import EffectivePolicy, require_not_lost
 from ...gate.failure import Failure
 from ...gate.settings import POLICY, Settings
 from ...policy.decide import decide
 from ...policy.file import BLOCKED, GUEST, OWNER, Policy
+from ...policy.file.model import Gateway
+from ...policy.file.user_ids import exact
 from ...policy.text import reveal
+from ..backstop import JOBS_FILE, doubtful_jobs
 from ..config import plugins
-from ..config.audience import STRANGER, Audience, audience, audiences, is_owner, owners, prefix
-from ..config.files import dotenv
-from ..config.profile import Profile, flag
+from ..config.audience import STRANGER, Audience, audience, is_owner, owners, prefix
+from ..config.files import Unreadable, dotenv
+from ..config.profile import Profile, flag, hermes_command
 from . import platforms
 from .changes import Changes
 from .closing import close, side_effects
 
+_NOT_IN_ENV = "\"'$\\"
 _Values = dict[tuple[str, ...], object]
 
 
@@ -38,7 +43,10 @@ def opening(settings: Settings, inside_hermes: bool, typed: str, owner: str, to_
     if is_owner(changes.policy, platform, STRANGER):
         fix = f"First run: hermes-gensyn policy assign '{platform}:*' {GUEST}"
         raise Failure("config", f"The policy makes every stranger on {platform} an owner. {fix}")
-    owner = platforms.caller_id(platform, owner)
+    try:
+        owner = exact(platform, owner, forbidden=_NOT_IN_ENV)
+    except ValueError as error:
+        raise Failure("config", str(error)) from None
     admitted, was_public = audience(before, added, platform), changes.policy.gateway.public
 
     # The policy is written first, so that a member is in it before Hermes's list loses them.
@@ -53,10 +61,9 @@ def opening(settings: Settings, inside_hermes: bool, typed: str, owner: str, to_
 
     whom = "anyone" if to_all else "those named in [callers]"
     outcome = f"On {platform} the lobby answers {whom}, and Hermes's agent only {', '.join(keep)}."
-    others = {name: x for name, x in audiences(before, added).items() if name != platform}
     notes = [
         *_shut_out(changes.policy, admitted, to_all),
-        *side_effects(others, audiences(changes.profile, added)),
+        *side_effects(before, changes.profile, added, platform),
         *platforms.caveats(changes.profile, platform),
     ]
     is_safer = bool(admitted.everyone) or (platform in was_public and not to_all)
@@ -70,17 +77,35 @@ def undoing(settings: Settings, inside_hermes: bool, typed: str) -> Plan:
     if platform not in gateway.guarded:
         platforms.known(added, typed)
         return Plan(platform, changes, f"The lobby is closed on {platform}.", [], True)
+    _require_no_strangers_jobs(changes, platform)
     admitted = audience(before, added, platform)
     if admitted.everyone:  # as release 1.1 left it: with no lobby, strangers would get the agent
         keep = list(dict.fromkeys([*owners(changes.policy, platform), *sorted(admitted.users)]))
         close(changes, added, platform, keep)
     changes.set_policy(_lists(changes.policy, platform, None))
-    others = {name: x for name, x in audiences(before, added).items() if name != platform}
-    notes = list(side_effects(others, audiences(changes.profile, added)))
+    notes = list(side_effects(before, changes.profile, added, platform))
     now = audience(changes.profile, added, platform)
     whom = ", ".join([*sorted(now.users), *(f"the groups in {x}" for x in now.crowds)]) or "nobody"
     outcome = f"The lobby is closed on {platform}, and Hermes's agent admits {whom}."
     return Plan(platform, changes, outcome, notes, True)
+
+
+def _require_no_strangers_jobs(changes: Changes, platform: str) -> None:
+    """Only the guard keeps them from running in Hermes's agent."""
+    policy, home = changes.policy, changes.profile.home
+    only_here = replace(policy, gateway=Gateway(guard=frozenset({platform})))
+    try:
+        jobs = [
+            job.id[:64] for job in doubtful_jobs(EffectivePolicy(only_here, home)) if job.stopped
+        ]
+    except (OSError, ValueError, RecursionError):
+        raise Unreadable(
+            home / JOBS_FILE, "cannot be read, and may hold a stranger's job"
+        ) from None
+    if jobs:
+        problem = f"Scheduled jobs of non-owners on {platform} would run again: {', '.join(jobs)}."
+        fix = f"First remove each with: {hermes_command(home)} cron remove ID"
+        raise Failure("config", reveal(f"{problem} {fix}"))
 
 
 def _start(settings: Settings, inside_hermes: bool) -> tuple[Changes, plugins.PluginPlatforms]:
@@ -125,8 +150,8 @@ def _members(policy: Policy, admitted: Audience) -> _Values:
 def _caller(platform: str, user: str) -> str | None:
     """None for a name in the place of an id, which some of Hermes's lists take."""
     try:
-        return platforms.caller_id(platform, user)
-    except Failure:
+        return exact(platform, user)
+    except ValueError:
         return None
 
 

@@ -1,21 +1,16 @@
 """On which platforms the lobby can answer, and what the operator should know of each."""
 
 import difflib
-import re
 from collections.abc import Iterator
 
 from ...gate.failure import Failure
-from ...policy.file.callers import CHAT_PLATFORM, canonical, is_anonymous
+from ...policy.file.callers import CHAT_PLATFORM
 from ...policy.text import reveal
 from ..config.audience import SWITCHES, prefix
 from ..config.plugins import PluginPlatforms
 from ..config.profile import Profile, flag, names
 from ..doors import why_unreachable
 
-_SHAPES = {
-    **dict.fromkeys(("telegram", "discord"), (r"[1-9][0-9]{0,19}", "a number, not a name")),
-    "slack": (r"[UW][A-Z0-9]+", "in capitals, and starts with U or W"),
-}
 _CAVEATS = {
     "irc": "On irc, whoever takes your nick is an owner. Register it with the network.",
     "sms": "A sender's number can be forged, and whoever forges yours is an owner.",
@@ -55,21 +50,6 @@ def known(added: PluginPlatforms, typed: str) -> str:
     hint = f"Did you mean {near[0]}?" if near else f"The platforms are {', '.join(choices)}."
     hint += " For a plugin's platform, enable the plugin and run: hermes gensyn public"
     raise Failure("config", reveal(f"There is no platform {name[:64]!r}. {hint}"))
-
-
-def caller_id(platform: str, typed: str) -> str:
-    """One person's, typed with its platform or without, and fit for .env. Raises `Failure`."""
-    user = re.sub(rf"(?i)^{re.escape(platform)}: *", "", typed.strip())
-    name = canonical(f"{platform}:{user}")
-    if is_anonymous(name) or re.search(r"""[\s*,"'$\\]""", user):
-        problem = "That is not one exact user id."
-    elif ":" in user and user.partition(":")[0].lower() in SWITCHES:
-        problem = f"That id is from another platform than {platform}."
-    elif platform in _SHAPES and not re.fullmatch(_SHAPES[platform][0], user):
-        problem = f"A user id on {platform} is {_SHAPES[platform][1]}."
-    else:
-        return name
-    raise Failure("config", f"{problem} /delphi whoami shows a user their own.")
 
 
 def caveats(profile: Profile, platform: str) -> Iterator[str]:

@@ -60,9 +60,8 @@ def command(policy: Policy, admitted: Audience, unknown: str = "YOUR_USER_ID") -
 
 def narrowed(profile: Profile, platform: str) -> dict[tuple[str, ...], object]:
     """The settings that release 1.1 narrowed, each with the value that it had before."""
-    listed = names(profile.get("platform_toolsets", platform))
-    commands = profile.platform(platform).get("user_allowed_commands")
-    if not (host.PLUGIN in listed and listed[-1] == "no_mcp" and "delphi" in names(commands)):
+    commands = names(profile.platform(platform).get("user_allowed_commands"))
+    if not (_is_narrow(profile.config, platform) and "delphi" in commands):
         return {}
     defaults: dict[tuple[str, ...], Any] = {
         ("platform_toolsets", platform): [f"hermes-{platform.replace('_', '-')}"],
@@ -77,6 +76,13 @@ def narrowed(profile: Profile, platform: str) -> dict[tuple[str, ...], object]:
         backup = files.yaml(profile.home / f"config.yaml{BACKUP}").tree
     except files.Unreadable:
         backup = {}
+    if _is_narrow(backup, platform):  # Release 1.1 had no file to back up, so this one is ours.
+        backup = {}
     old = {keys: below(backup, *keys) for keys in defaults}
     wanted = {keys: defaults[keys] if value is None else value for keys, value in old.items()}
     return {keys: x for keys, x in wanted.items() if profile.get(*keys) not in (x, None)}
+
+
+def _is_narrow(config: object, platform: str) -> bool:
+    listed = names(below(config, "platform_toolsets", platform))
+    return host.PLUGIN in listed and listed[-1] == "no_mcp"

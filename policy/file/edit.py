@@ -1,5 +1,6 @@
 """Change values in the policy file. Its comments stay, and a reader never sees half of it."""
 
+import errno
 import fcntl
 import os
 import re
@@ -57,7 +58,7 @@ def edit(path: Path, changes: Changes) -> None:
 def locked(path: Path) -> Iterator[Path]:
     """Of two edits at once, neither is lost. Gives the file to replace, so a link stays a link."""
     path = path.resolve()
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(path.parent)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
@@ -66,8 +67,21 @@ def locked(path: Path) -> Iterator[Path]:
         os.close(folder)
 
 
+def make_folder(path: Path) -> None:
+    """Each folder that this makes is private, and belongs to the owner of the one above it."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        _hand_over(path, path.parent.stat())
+
+
+def _hand_over(path: Path, owned: os.stat_result) -> None:
+    if os.geteuid() == 0:  # or the gateway's user could not read what root has made
+        os.chown(path, owned.st_uid, owned.st_gid, follow_symlinks=False)
+
+
 def replace_file(path: Path, data: bytes) -> None:
-    """In one step. The file keeps its mode, and a new one gets 0600."""
+    """In one step, unless the file is a mount point. It keeps its mode, and a new one gets 0600."""
     status = path.stat() if path.exists() else None
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
@@ -76,9 +90,14 @@ def replace_file(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.chmod(stat.S_IMODE(status.st_mode) if status else 0o600)
-        if status and os.geteuid() == 0:  # or the gateway's user could no longer read it
-            os.chown(draft, status.st_uid, status.st_gid)
-        draft.replace(path)
+        _hand_over(draft, status or path.parent.stat())
+        try:
+            draft.replace(path)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            # A container often has one file mounted by itself, and no rename can replace that.
+            path.write_bytes(data)
 
 
 def _set(table: Any, keys: tuple[str, ...], value: object, place: syntax.Place) -> None:

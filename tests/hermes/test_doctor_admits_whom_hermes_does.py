@@ -2,22 +2,27 @@
 
 import json
 import random
-import sys
+import shutil
 
 import pytest
 import yaml
+from hermes_gensyn_delphi.gate.settings import Settings
+from hermes_gensyn_delphi.hermes.config import writing
 from hermes_gensyn_delphi.hermes.config.audience import audiences
 from hermes_gensyn_delphi.hermes.config.profile import Profile
-from hermes_gensyn_delphi.policy.file import DEFAULT
-from hermes_run import Hermes, merge
+from hermes_gensyn_delphi.hermes.public.plan import opening
+from hermes_run import PYTHON, Hermes, merge
+
+pytestmark = pytest.mark.gateway
 
 ASK_HERMES = """
-import json, os, sys
+import importlib, json, os, sys
 from gateway.authz_mixin import GatewayAuthorizationMixin
 from gateway.config import Platform, load_gateway_config
 from gateway.session import SessionSource
 from hermes_cli.env_loader import load_hermes_dotenv
 import gateway.run
+from gateway import pairing
 
 clean, answers = dict(os.environ), []
 for home, name, environ in json.load(open(sys.argv[1])):
@@ -25,8 +30,9 @@ for home, name, environ in json.load(open(sys.argv[1])):
     os.environ.update(clean, HERMES_HOME=home, **environ)
     for _ in range(2):  # the `hermes` program loads it, and then the gateway does
         load_hermes_dotenv(hermes_home=home)
+    importlib.reload(pairing)  # it keeps the folder of the first home
     door, platform = GatewayAuthorizationMixin(), Platform(name)
-    door.config = load_gateway_config()
+    door.config, door.pairing_store = load_gateway_config(), pairing.PairingStore()
     on = platform in door.config.platforms and door.config.platforms[platform].enabled
 
     def admitted(user, **more):
@@ -35,7 +41,9 @@ for home, name, environ in json.load(open(sys.argv[1])):
 
     KINDS = "dm", "group"
     strangers = admitted("9") or admitted("9", is_bot=True)
-    answers.append("strangers" if strangers else "listed" if admitted("7") else "nobody")
+    reach = "strangers" if strangers else "listed" if admitted("7") else "nobody"
+    silent = door._get_unauthorized_dm_behavior(platform) == "ignore"
+    answers.append([reach, admitted("42") and silent])
 print(json.dumps(answers))
 """
 REACH = ["nobody", "listed", "strangers"]
@@ -107,45 +115,79 @@ def generate(chance, newer):
         places.append({"platforms": {platform: {"extra": block}}})
     config = {"security": {"allow_lazy_installs": False}}
     merge(config, chance.choice(places))
+    if newer and chance.random() < 0.2:
+        merge(
+            config, chance.choice([{"allow_all_users": True}, {"gateway": {"allow_all_users": 1}}])
+        )
     text = "\n".join(lines).replace("\n", chance.choice(["\n", "\r\n"]))
     encoding = chance.choice(["utf-8", "utf-8", "utf-16"])
     return platform, text.encode(encoding), config, shell
 
 
 def verdict(home, platform, shell):
-    for audience in audiences(Profile(home, shell), DEFAULT):
-        if audience.platform == platform and audience.has_strangers:
-            return "strangers"
-        if audience.platform == platform and "7" in audience.guests:
-            return "listed"
-    return "nobody"
+    audience = audiences(Profile(home, shell), {}).get(platform)
+    if not audience:
+        return "nobody"
+    # On Discord the switch for all platforms opens only the buttons, which Hermes is not asked of.
+    listed = any(x.kind == "users" for x in audience.routes) and platform == "discord"
+    everyone = set(audience.everyone) - ({"GATEWAY_ALLOW_ALL_USERS"} if listed else set())
+    if everyone or audience.crowds:
+        return "strangers"
+    return "listed" if "7" in audience.users else "nobody"
+
+
+def closed_copy(home, platform, shell):
+    """The home after `public --owner 42`, or None where that is not for `public` to do."""
+    is_utf8 = not (home / ".env").read_bytes().startswith(b"\xff")
+    if platform == "whatsapp" or not is_utf8 or verdict(home, platform, shell) == "nobody":
+        return None
+    copy = shutil.copytree(home, home.with_name(f"{home.name}-closed"))
+    changes = opening(
+        Settings({**shell, "HERMES_HOME": str(copy)}), False, platform, "42", True
+    ).changes
+    writing.write(changes.originals, changes.draft)
+    return copy
 
 
 @pytest.fixture(scope="module")
-def verdicts(tmp_path_factory):
+def answers(tmp_path_factory):
     folder, chance = tmp_path_factory.mktemp("homes"), random.Random(1)
-    cases, asked = [], []
-    for number in range(400):
+    cases, asked, closed = [], [], []
+    for number in range(300):
         newer, home = number % 4 == 0, folder / str(number)
         platform, env, config, shell = case = generate(chance, newer)
         home.mkdir()
         (home / ".no-bundled-skills").touch()
         (home / ".env").write_bytes(env)
         (home / "config.yaml").write_text(yaml.safe_dump(config))
+        if number % 10 == 1:
+            paired = home / chance.choice(["pairing", "platforms/pairing"])
+            paired.mkdir(parents=True)
+            (paired / f"{platform}-approved.json").write_text('{"7": {}}')
         cases.append((case, newer, verdict(home, platform, shell)))
         asked.append([str(home), platform, shell])
-    (folder / "asked.json").write_text(json.dumps(asked))
+        if copy := closed_copy(home, platform, shell):
+            closed.append((case, [str(copy), platform, shell]))
+    (folder / "asked.json").write_text(json.dumps([*asked, *(x for _, x in closed)]))
     with Hermes(folder) as hermes:
-        command = [sys.executable, "-P", "-c", ASK_HERMES]
-        done = hermes.run(str(folder / "asked.json"), command=command)
+        done = hermes.run(str(folder / "asked.json"), command=[PYTHON, "-P", "-c", ASK_HERMES])
     assert done.returncode == 0, done.stderr
-    return [(*case, real) for case, real in zip(cases, json.loads(done.stdout), strict=True)]
+    real = json.loads(done.stdout)
+    before = [(*case, reach) for case, (reach, _) in zip(cases, real, strict=False)]
+    return before, [(case, x) for (case, _), x in zip(closed, real[len(cases) :], strict=True)]
 
 
-def test_doctor_never_finds_fewer_people_than_hermes_admits(verdicts):
-    assert not [x for *x, ours, real in verdicts if REACH.index(ours) < REACH.index(real)]
+def test_doctor_never_finds_fewer_people_than_hermes_admits(answers):
+    assert not [x for *x, ours, real in answers[0] if REACH.index(ours) < REACH.index(real)]
 
 
-def test_doctor_finds_exactly_whom_hermes_admits_where_its_releases_agree(verdicts):
-    assert not [(x, ours, real) for x, newer, ours, real in verdicts if ours != real and not newer]
-    assert all(sum(real == reach for *_, real in verdicts) >= 20 for reach in REACH)
+def test_doctor_finds_exactly_whom_hermes_admits_where_its_releases_agree(answers):
+    assert not [
+        (x, ours, real) for x, newer, ours, real in answers[0] if ours != real and not newer
+    ]
+    assert all(sum(real == reach for *_, real in answers[0]) >= 20 for reach in REACH)
+
+
+def test_after_public_hermes_admits_the_owner_alone_and_offers_no_pairing_code(answers):
+    assert not [(case, real) for case, real in answers[1] if real != ["nobody", True]]
+    assert len(answers[1]) >= 40

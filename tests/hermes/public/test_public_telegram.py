@@ -1,67 +1,93 @@
-"""A private Telegram bot, then `public` and nothing else: Hermes's real adapter, a mock Bot API."""
+"""A bot that release 1.1 opened, and then `public`: Hermes's real adapter, a mock Bot API."""
+
+import json
+import shlex
+from pathlib import Path
 
 import pytest
-from guest_checks import CHECKS, Scene
-from hermes_run import Hermes, Profile
-from hermes_telegram import GROUP, OWNER, Telegram
+import yaml
+from dotenv import dotenv_values
+from hermes_run import VERSION, Hermes, Profile
+from hermes_telegram import OWNER, Telegram
+from printed_fix import apply
 
-PUBLIC = ("gensyn", "public", "telegram", "--owner", OWNER, "--yes")
+pytestmark = pytest.mark.gateway
+
+SAMPLE = Path(__file__).parents[2] / "released/v1.1/opened-home"
+COMMAND = f"gensyn public telegram --owner {OWNER}"
 
 
-@pytest.fixture(scope="module")
-def scene(tmp_path_factory):
-    with Hermes(tmp_path_factory.mktemp("public")) as hermes:
-        scene = Scene(hermes, Telegram(hermes), "telegram")
-        done = hermes.run(*PUBLIC)
-        assert done.returncode == 0, done.stdout + done.stderr
+def as_release_1_1_left_it(hermes):
+    """The sample's files, with this rig's model and Bot API."""
+    config = yaml.safe_load((SAMPLE / "config.yaml").read_text())
+    hermes.configure(config | {"terminal": {"cwd": str(hermes.user_home)}})
+    policy = hermes.data / "policy.toml"
+    hermes.set_variables(**dotenv_values(SAMPLE / "env") | {"DELPHI_POLICY": str(policy)})
+    hermes.data.mkdir(parents=True)
+    for name in ("policy.toml", "guard.json"):
+        (hermes.data / name).write_bytes((SAMPLE / name).read_bytes())
+
+
+def doctor(hermes):
+    done = hermes.run("gensyn", "doctor", "--json")
+    return done.returncode, {x["id"]: x for x in json.loads(done.stdout)["checks"]}
+
+
+def test_owner_is_told_what_to_run_and_it_opens_the_lobby_and_closes_hermes(tmp_path):
+    with Hermes(tmp_path) as hermes:
+        chat = Telegram(hermes)
+        as_release_1_1_left_it(hermes)
+        (hermes.home / "SOUL.md").write_text("canary-soul")
+
+        def notices():
+            return [x for x in chat.messages if COMMAND in x["text"].replace("\\", "")]
+
         hermes.start_gateway()
-        yield scene
-        scene.chat.close()
+        chat.wait_until(notices, "the notice")
+        early = hermes.model.script("unheard")
+        chat.post("1001", early.prompt)
+        chat.post(OWNER, "/delphi whoami").reply("owner")
+        hermes.stop_gateway(kill=True)
+
+        done = hermes.run(*COMMAND.split(), "--yes")
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert "The lobby uses the model scripted" in done.stdout
+        apply(done.stdout.partition("To get them back:")[2])
+        hermes.start_gateway()
+        guest, owner = hermes.model.script("welcome"), hermes.model.script("at your service")
+        chat.post("1001", guest.prompt).reply("welcome")
+        chat.post(OWNER, owner.prompt).reply("at your service")
+        chat.close()
+
+    assert not early.requests and "canary" not in json.dumps(guest.requests)
+    assert all(name.startswith("delphi_") for name in guest.offered)
+    assert "terminal" in owner.offered and "canary-soul" in json.dumps(owner.requests)
+    assert [str(x["chat_id"]) for x in notices()] == [OWNER]
 
 
-@pytest.mark.parametrize("group", [None, GROUP])
-@pytest.mark.parametrize("check", CHECKS)
-def test_guest(scene, check, group):
-    check(scene, group=group)
+def test_doctor_inside_hermes_knows_its_version_its_soul_and_a_missing_model(tmp_path):
+    with Hermes(tmp_path) as hermes:
+        hermes.configure({"model": {"provider": "no-such-provider", "base_url": ""}})
+        hermes.configure({"platforms": {"opchat": {"enabled": True}}})
+        hermes.write_policy('gateway.public = ["telegram", "discord", "slack"]')
+        status, checks = doctor(hermes)
+        assert (hermes.home / "SOUL.md").read_text().strip()
+    assert (status, checks["exposure.model"]["status"]) == (1, "fail")
+    passing = ("hermes", "exposure.doors", "exposure.opchat.guard")
+    assert [checks[name]["status"] for name in passing] == ["pass"] * 3
+    assert ".".join(map(str, VERSION)) in checks["hermes"]["detail"]
 
 
-def test_first_wall_stands_for_the_owner_too(scene):
-    script, _ = scene.turn(OWNER, "hello")
-    assert "delphi_search_markets" in script.offered
-    assert all(name.startswith("delphi_") for name in script.offered)
-
-
-def test_owner_bans_from_a_direct_message_and_not_from_a_group(scene):
-    guest, ask = scene.guest(), scene.chat.ask
-    assert "Only an owner" in ask(OWNER, f"/delphi block {guest}", group=GROUP).text
-    assert "/delphi odds" in ask(guest, "/delphi help", group=GROUP).text
-    assert "Blocked" in ask(OWNER, f"/delphi block {guest}").text
-    assert ask(guest, "/delphi help", group=GROUP).text == ""
-    assert "Unblocked" in ask(OWNER, f"/delphi unblock {guest}").text
-    assert "home channel" not in scene.turn(OWNER, "hello")[1].text
-
-
-def test_line_in_a_group_without_a_mention_costs_nothing(scene):
-    guest, script = scene.guest(), scene.model.script("overheard")
-    scene.chat.chatter(guest, script.prompt, GROUP)
-    assert scene.turn(guest, "hello", group=GROUP)[1].text == "hello"
-    assert not scene.requests_with(script.prompt)
-
-
-def test_running_gateway_is_no_obstacle_to_a_second_run_but_is_to_a_change(scene):
-    assert "Nothing to change" in scene.hermes.run(*PUBLIC).stdout
-    done = scene.hermes.run("gensyn", "public", "slack", "--owner", "U1", "--yes")
-    assert (done.returncode, "hermes gateway stop" in done.stderr) == (1, True)
-
-
-def test_another_profile_goes_public_by_itself_on_a_plugins_platform(scene):
-    hermes = scene.hermes
-    second = Profile(hermes.home / "profiles" / "bot", hermes.namespace, hermes.model)
-    second.add_chat(toolsets=None)
-    second.set_variables(TESTCHAT_ALLOW_ALL_USERS="")
-    before = (hermes.home / ".env").read_bytes(), scene.policy.read_bytes()
-    done = hermes.run("-p", "bot", "gensyn", "public", "testchat", "--owner", "ann", "--yes")
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert '"testchat:ann" = "owner"' in (second.data / "policy.toml").read_text()
-    assert "TESTCHAT_ALLOW_ALL_USERS=true" in (second.home / ".env").read_text()
-    assert ((hermes.home / ".env").read_bytes(), scene.policy.read_bytes()) == before
+def test_printed_fix_closes_another_profile_alone_on_a_plugins_platform(tmp_path):
+    with Hermes(tmp_path) as hermes:
+        second = Profile(hermes.home / "profiles" / "bot", hermes.namespace, hermes.model)
+        second.add_chat(toolsets=None)
+        second.write_policy('[callers]\n"testchat:ann" = "owner"')
+        check = doctor(hermes)[1]["exposure.bot/testchat.audience"]
+        program, *words = shlex.split(check["fix"].splitlines()[-1])
+        done = hermes.run(*words, "--yes")
+    assert (check["status"], program, done.returncode) == ("fail", "hermes", 0), done.stdout
+    variables = dotenv_values(second.home / ".env")
+    assert variables["TESTCHAT_ALLOW_ALL_USERS"] == "false"
+    assert variables["TESTCHAT_ALLOWED_USERS"] == "ann"
+    assert not (hermes.data / "policy.toml").exists()

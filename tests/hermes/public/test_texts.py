@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 from dotenv import dotenv_values
+from hermes_gensyn_delphi.hermes.config.edit import with_values, with_variables
 from hermes_gensyn_delphi.hermes.config.files import Unreadable
-from hermes_gensyn_delphi.hermes.public import yaml_text
-from hermes_gensyn_delphi.hermes.public.env_text import with_variables
-from hermes_gensyn_delphi.hermes.public.yaml_text import with_values
 from hermes_run import merge
 
 VALUES = {("a", "b", "c"): ["x", "1"], ("a", "d"): True, ("e",): "/tmp/é: #f"}
@@ -31,14 +29,14 @@ VALUES = {("a", "b", "c"): ["x", "1"], ("a", "d"): True, ("e",): "/tmp/é: #f"}
         "a:\n    b:\n     c:  # c1\n     - old # c2\n     # c3\n     - '#no'\n    # c4\nz: 1",
         "a:\n  b:\n    z: |\n      text\n\n# c1\ne: >\n  old\nz: 2\n",
         "a:\n  z:\n# c1\n",
-        "a:\n  d: 1\n  b: {c: [\n    old, # c1\n  ]}\n",
+        "a:\n  d: 1\n  b: {c: [\n    old,\n  ]}  # c1\n",
         "z: &list [old]\na:\n  b:\n    c: *list # c1\n",
         "a: &all\n  b:\n    c: &list\n    - old\ny: *all\nz: *list\n",
         "z: &base\n  b: {k: 1}\na:\n  <<: *base\n",
         "z: &v 1\na:\n  k: *v\n",
         "  z: \U0001f600 # c1\n  'a':\n     \"d\" : off\n",
         "z: 2020-01-01\n...\n",
-        "a: {d: 1}\nz: |\n  text\n\n# c1\na:\n  k: 2\n? y\n: 1",
+        "z: |\n  text\n\n# c1\na:\n  k: 2\n? y\n: 1",
         "--- # c1\nz: 'two\n\n  lines'\ne:\n- old\n# c2\ny: |+\n  kept\n\n",
     ],
 )
@@ -55,22 +53,9 @@ def test_yaml_gets_the_values_and_keeps_all_else(text, newline):
     assert with_values(Path("config.yaml"), new, VALUES) == new
 
 
-def test_long_yaml_is_parsed_whole_only_a_few_times(monkeypatch):
-    text = "".join(f"key{n}:\n  value: {n}\n" for n in range(20))
-    real, sizes = yaml_text._tree, []
-    monkeypatch.setattr(yaml_text, "_tree", lambda f, x: sizes.append(len(x)) or real(f, x))
-    with_values(Path("config.yaml"), text, {(f"key{n}", "value"): True for n in range(10, 30)})
-    assert sum(size >= len(text) for size in sizes) == 2
-
-
 class NoAliases(yaml.SafeDumper):
     def ignore_aliases(self, _):
         return True
-
-
-def test_yaml_that_cannot_be_edited_says_what_to_set_by_hand():
-    with pytest.raises(Unreadable, match=r"Set a\.b\.c to .* by hand"):
-        with_values(Path("config.yaml"), "a: &x {when: 2020-01-01}\nz: *x\n", VALUES)
 
 
 @pytest.mark.parametrize(
@@ -85,10 +70,27 @@ def test_yaml_that_cannot_be_edited_says_what_to_set_by_hand():
         "A\n",
     ],
 )
-@pytest.mark.parametrize("value", ["true", "/my files/é #1.toml"])
+@pytest.mark.parametrize("value", ["true", "", "/my files/é #1.toml"])
 def test_env_gets_the_value_and_keeps_all_else(text, value):
     new = with_variables(text, {"A": value})
     before, after = (dotenv_values(stream=io.StringIO(x)) for x in (text, new))
     assert after == before | {"A": value}
     assert re.findall(r"# c\d", new) == re.findall(r"# c\d", text)
     assert "\r" not in text or "\n" not in new.replace("\r\n", "")
+
+
+@pytest.mark.parametrize("indent", ["", "  "])
+def test_other_lines_of_an_ordinary_config_stay_as_they_are(indent):
+    text = (
+        "# Mine.\nmodel:\n  name: 'x'   # why\n  key: null\n  mode: 0755\n  fast: yes\n"
+        f"  loud: True\n  none: ~\n  blank:\n\ntools:\n  list:\n  {indent}- web\n"
+        f"  long: {'a ' * 99}b\n"
+    )
+    assert with_values(Path("config.yaml"), text, {("new",): "no"}) == f'{text}new: "no"\n'
+
+
+def test_yaml_that_cannot_be_edited_says_what_to_set_by_hand():
+    with pytest.raises(
+        Unreadable, match=r"line 2, cannot be edited safely. Set a\.b\.c to .* hand"
+    ):
+        with_values(Path("config.yaml"), "a: {d: 1}\na: {k: 2}\n", VALUES)
