@@ -397,61 +397,6 @@ def session_origins() -> list[Any]:
     return [x.origin for x in gateway().session_store.list_sessions() if x.origin]
 
 
-def agent_class() -> Any:
-    return import_module("run_agent").AIAgent
-
-
-def module(name: str) -> Any:
-    """A module in which the guard replaces a function. None if this Hermes has no such module."""
-    return import_module(name) if find_spec(name) else None
-
-
-def command(word: str) -> tuple[str, bool] | None:
-    """The usual name of a slash command, and whether it is built in. None for a skill or a typo."""
-    commands = import_module("hermes_cli.commands")
-    if built_in := commands.resolve_command(word):
-        return built_in.name, True
-    name = word.replace("_", "-")
-    return (name, False) if commands.is_gateway_known_command(name) else None
-
-
-def toolset_of(tool: str) -> str | None:
-    """None for a name that nobody registered, such as a memory provider's tool."""
-    toolset: str | None = _registry().get_toolset_for_tool(tool)
-    return toolset
-
-
-@cache  # the guard asks about every tool in every turn
-def _registry() -> Any:
-    return import_module("tools.registry").registry
-
-
-def tools_in(toolsets: Iterable[str]) -> set[str]:
-    resolve = import_module("toolsets").resolve_toolset
-    return {tool for toolset in toolsets for tool in resolve(toolset)}
-
-
-def undeferred_tools(agent: Any) -> list[dict[str, Any]]:
-    """The agent's tools as they are before tool search hides some."""
-    definitions: list[dict[str, Any]] = import_module("model_tools").get_tool_definitions(
-        enabled_toolsets=agent.enabled_toolsets,
-        disabled_toolsets=agent.disabled_toolsets,
-        quiet_mode=True,
-        skip_tool_search_assembly=True,
-    )
-    return definitions
-
-
-def job_creator(job: str) -> tuple[str, str] | None:
-    """The platform and user id, empty for a job made at this machine. None if there is no job."""
-    found = import_module("cron.jobs").get_job(job)
-    if found is None:
-        return None
-    origin = found.get("origin")
-    origin = origin if isinstance(origin, dict) else {}
-    return str(origin.get("platform") or ""), str(origin.get("user_id") or "")
-
-
 def version() -> str | None:
     """Of the installed Hermes, whatever its distribution is called. None if there is none."""
     from importlib import metadata

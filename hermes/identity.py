@@ -92,16 +92,6 @@ class Callers:
     def of_tool(self, task_id: object = None, session_id: object = None) -> Identity:
         return _identify(self._turns.get(_text(task_id) or _text(session_id)))
 
-    def of_turn(self, session_id: object, platform: object, sender: object) -> Identity:
-        """For a turn that is about to begin, before any hook has fired."""
-        inherited = self._children.get(_text(session_id))
-        return _identify(_Turn(_text(session_id), "", _text(platform), _text(sender), inherited))
-
-    def adopt(self, session_id: str, caller: str) -> None:
-        """The scheduled job that is about to run in this session is this caller's."""
-        with self._lock:
-            _remember(self._children, session_id, Identity(caller))
-
     def of_command(self) -> Identity:
         platform, user = _SENDER.get() if any(_SENDER.get()) else host.session()[:2]
         if platform and user:
@@ -196,7 +186,7 @@ def _identify(turn: _Turn | None) -> Identity:
     if session.platform:
         return _doubt((session.platform, session.user))
     if turn.platform == "cron":
-        return turn.inherited or Identity(CRON)
+        return Identity(CRON)
     front_end = _FRONT_ENDS.get(turn.platform)
     return _at_this_machine(front_end if front_end == host.front_end() else None)
 

@@ -1,46 +1,27 @@
-"""Whether Hermes hands turns to another program, which has its own tools and fires no hook.
-
-`doctor` and the operator chat ask about the configuration, and the guard about a running agent.
-"""
+"""Whether Hermes hands turns to another program, which has its own tools and fires no hook."""
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-PROXY_VARIABLE = "GATEWAY_PROXY_URL"
+_PROXY_VARIABLE = "GATEWAY_PROXY_URL"
 
-
-class Setting(NamedTuple):
-    table: str
-    key: str
-    hands_over: str  # a pattern for the whole value
-    safe: str
-
-
-_SETTINGS = (
-    Setting("model", "openai_runtime", "codex_app_server", "auto"),
-    Setting("model", "api_mode", "codex_app_server", ""),
-    Setting("model", "provider", ".*-acp(-agent)?", "auto"),
-    Setting("model", "base_url", "acp[:+].*", ""),
-    Setting("gateway", "proxy_url", ".+", ""),
-)
-
-
-def settings_at_fault(config: Mapping[str, Any]) -> list[Setting]:
-    def is_at_fault(setting: Setting) -> bool:
-        table = config.get(setting.table)
-        value = table.get(setting.key) if isinstance(table, Mapping) else None
-        return bool(value and re.fullmatch(setting.hands_over, str(value).strip().lower(), re.S))
-
-    return list(filter(is_at_fault, _SETTINGS))
+# By table and key in config.yaml: a pattern for the whole of each value that hands turns over.
+_SETTINGS = {
+    ("model", "openai_runtime"): "codex_app_server",
+    ("model", "api_mode"): "codex_app_server",
+    ("model", "provider"): ".*-acp(-agent)?",
+    ("model", "base_url"): "acp[:+].*",
+    ("gateway", "proxy_url"): ".+",
+}
 
 
 def causes(config: Mapping[str, Any], variables: Mapping[str, str]) -> list[str]:
     """The names of the settings and variables that hand turns over."""
-    names = [f"{setting.table}.{setting.key}" for setting in settings_at_fault(config)]
-    return [*names, PROXY_VARIABLE] if variables.get(PROXY_VARIABLE, "").strip() else names
-
-
-def bypasses_hooks(agent: Mapping[str, Any]) -> bool:
-    """`agent` has the `api_mode`, `provider` and `base_url` that are in use."""
-    return bool(settings_at_fault({"model": agent}))
+    names = []
+    for (name, key), pattern in _SETTINGS.items():
+        table = config.get(name)
+        value = table.get(key) if isinstance(table, Mapping) else None
+        if value and re.fullmatch(pattern, str(value).strip().lower(), re.S):
+            names.append(f"{name}.{key}")
+    return [*names, _PROXY_VARIABLE] if variables.get(_PROXY_VARIABLE, "").strip() else names

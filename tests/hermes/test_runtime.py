@@ -1,8 +1,8 @@
-"""The guard, `doctor` and the operator chat agree on which runtimes pass no hook."""
+"""The operator chat knows which of Hermes's runtimes pass no hook."""
 
 import pytest
 from hermes_gensyn_delphi.hermes.opchat.config import uncheckable
-from hermes_gensyn_delphi.hermes.runtime import bypasses_hooks, causes
+from hermes_gensyn_delphi.hermes.runtime import causes
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from hermes_gensyn_delphi.hermes.runtime import bypasses_hooks, causes
 )
 def test_runtime_whose_tools_run_elsewhere_is_known_to_all(key, value):
     config = {"model": {key: value}}
-    assert bypasses_hooks(config["model"]) and causes(config, {}) == [f"model.{key}"]
+    assert causes(config, {}) == [f"model.{key}"]
     assert f"model.{key}" in uncheckable(config, {}, False)
 
 
