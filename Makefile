@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 1200
+HERMES_VERSIONS := $(basename $(notdir $(wildcard tests/versions/*.txt)))
 
 .PHONY: demo test promises newest lint types bench fuzz docs plugin runtime dev clean
 
@@ -14,9 +15,12 @@ test: dev
 promises:
 	$(MAKE) test TEST_ARGS=--promises
 
-newest:
-	scripts/install-system bwrap
+newest: $(HERMES_VERSIONS:%=hermes-%)
 	scripts/try-newest
+
+hermes-%: dev
+	scripts/install-hermes $*
+	DELPHI_TEST_HERMES=build/hermes/$* $(BIN)/pytest -n 2 --dist loadfile -m gateway $(TEST_ARGS)
 
 lint: dev types
 	$(BIN)/ruff check

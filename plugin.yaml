@@ -27,6 +27,8 @@ provides_hooks:
   - post_llm_call
   - on_session_end
   - subagent_start
+provides_middleware:
+  - llm_execution
 optional_env:
   - name: DELPHI_API_ACCESS_KEY
     description: Key for Delphi's REST API. Quotes and history work without it.

@@ -18,8 +18,17 @@ def pytest_configure(config):
         "gateway(since=None, before=None): runs the real Hermes, so `make newest` repeats it on "
         "each newer one. It is left out on a version outside the bounds.",
     )
-    if os.environ.get("DELPHI_TEST_HERMES") and not hermes_run.VERSION:
-        raise pytest.UsageError(f"DELPHI_TEST_HERMES: {hermes_run.ENVIRONMENT} holds no Hermes")
+    if os.environ.get("DELPHI_TEST_HERMES"):
+        place = f"DELPHI_TEST_HERMES names {hermes_run.ENVIRONMENT}"
+        if not hermes_run.VERSION:
+            raise pytest.UsageError(f"{place}, which is not a Python environment with Hermes in it")
+        if hermes_run.PLUGIN not in hermes_run.installed():
+            fix = f"{hermes_run.PYTHON} -m pip install -e {config.rootpath}"
+            raise pytest.UsageError(f"{place}, which lacks this plugin. Run: {fix}")
+
+
+def pytest_report_header():
+    return f"Hermes: {'.'.join(map(str, hermes_run.VERSION))} in {hermes_run.ENVIRONMENT}"
     # A shell's background job ignores Ctrl-C, and so would each program that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

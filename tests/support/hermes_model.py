@@ -5,6 +5,9 @@
 Send `script.prompt` as (part of) a user's message. The model then takes one step for each request
 of that turn. A step is a text, a `Call`, a `Fail`, or a function from the request's body to one.
 Messages that name no script get `model.default`.
+
+Newer Hermes puts every plugin's tools behind its tool search. A `Call` of such a tool is then made
+through `tool_call`, as a real model would make it.
 """
 
 import contextlib
@@ -59,7 +62,12 @@ class Script:
     @property
     def offered(self):
         """The names of the tools that the model was given."""
-        return {tool["function"]["name"] for tool in self.requests[0].get("tools", ())}
+        return set(_tools(self.requests[0]))
+
+    @property
+    def known(self):
+        """`offered`, and the tools that the description of `tool_search` lists."""
+        return self.offered | _listed(self.requests[0])
 
     @property
     def results(self):
@@ -109,12 +117,23 @@ class Model:
             raise step
         if isinstance(step, str):
             return {"role": "assistant", "content": step}, "stop"
+        if step.tool in _listed(request):
+            step = Call("tool_call", calls=[{"name": step.tool, "arguments": step.arguments}])
         function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
         call = {"index": 0, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
         return {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
 
     def close(self):
         self._server.shutdown()
+
+
+def _tools(request):
+    return {tool["function"]["name"]: tool["function"] for tool in request.get("tools") or ()}
+
+
+def _listed(request):
+    search = _tools(request).get("tool_search", {})
+    return set(re.findall(r"(?m)^- (\w+)", search.get("description", "")))
 
 
 def _turn(request):

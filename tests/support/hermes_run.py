@@ -35,6 +35,7 @@ import parts
 from hermes_chat import Chat
 from hermes_model import PATIENCE, Model
 from hermes_namespace import Namespace, NoNamespace
+from packaging.utils import canonicalize_name
 
 PLUGIN = "hermes-gensyn-delphi"
 TOOLSETS = [PLUGIN, f"{PLUGIN}-insights"]
@@ -49,19 +50,18 @@ def release(text):
 
 
 def installed():
-    """What the environment holds, read without running any of it."""
+    """The environment's distributions by name, read without running any of it."""
     folders = [str(folder) for folder in ENVIRONMENT.glob("lib/python3*/site-packages")]
-    return list(metadata.distributions(path=folders))
+    return {canonicalize_name(each.name): each for each in metadata.distributions(path=folders)}
 
 
-def _version():
-    for package in installed():
-        if package.entry_points.select(group="console_scripts", name="hermes"):
-            return release(package.version)
-    return ()
+def distribution():
+    """Hermes's, whatever it is called. None if the environment has none."""
+    packages = installed().values()
+    return next((x for x in packages if x.entry_points.select(name="hermes")), None)
 
 
-VERSION = _version()
+VERSION = release(getattr(distribution(), "version", ""))
 
 
 class Profile:
