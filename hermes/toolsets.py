@@ -20,7 +20,7 @@ from .host import internal
 
 MAX_RESULTS = 10
 MAX_PAGES = 3
-PAGE_CHARS = 15_000
+PAGE_CHARS = 6_000  # for all of a call's pages together, since the lobby caps the whole result
 
 # Hermes's descriptions tell the model to read files, so these two have ours.
 _WEB: dict[str, Json] = {
@@ -78,7 +78,9 @@ class HermesToolsets:
         if name == "web_search":
             return _search(arguments["query"], min(arguments.get("limit", 5), MAX_RESULTS))
         if name == "web_extract":
-            return json.dumps([self._page(url) for url in arguments["urls"][:MAX_PAGES]])
+            urls = arguments["urls"][:MAX_PAGES]
+            pages = [self._page(url, PAGE_CHARS // len(urls)) for url in urls]
+            return json.dumps(pages, ensure_ascii=False)
         if not _is_third_party(name):
             raise ToolFailed("The tool is for owners alone.")
         result = internal("registry").dispatch(name, arguments)
@@ -99,7 +101,7 @@ class HermesToolsets:
                 names.update(filter(_is_third_party, _tools_of(toolset)))
         return names
 
-    def _page(self, url: str) -> Json:
+    def _page(self, url: str, limit: int) -> Json:
         """Asks the backend itself: Hermes's tool saves long pages, and may allow private hosts."""
         if not self._is_public(url) or internal("check_website_access")(url):
             return {"url": url, "error": "Only public web pages can be read."}
@@ -112,7 +114,7 @@ class HermesToolsets:
         if page.get("error") or not self._is_public(page.get("url") or url):
             return {"url": url, "error": "The page could not be read."}
         text = page.get("raw_content") or page.get("content") or ""
-        return {"url": url, "title": page.get("title"), "content": text[:PAGE_CHARS]}
+        return {"url": url, "title": page.get("title"), "content": text[:limit]}
 
     def _is_public(self, url: str) -> bool:
         try:
@@ -128,7 +130,7 @@ def _search(query: str, limit: int) -> str:
     result: Any = json.loads(text)
     if not result.get("success"):  # The reason is for the operator, and Hermes has logged it.
         raise ToolFailed("The search failed.")
-    return json.dumps(result.get("data"))
+    return json.dumps(result.get("data"), ensure_ascii=False)
 
 
 def _tools_of(toolset: str) -> list[str]:

@@ -8,7 +8,7 @@ import uuid
 import pytest
 from hermes_model import PATIENCE
 from hermes_providers import SIGNATURE, Endless, Provider, Refusal, Reply, inside
-from hermes_run import Hermes
+from hermes_run import Hermes, Profile
 
 pytestmark = pytest.mark.gateway
 
@@ -59,7 +59,31 @@ def chosen():
     except ProviderError as error:
         return error.cause
 
+def in_profile(home):
+    from agent.secret_scope import set_multiplex_active
+    begin({"CHEAP": "k-first"})
+    set_multiplex_active(True)
+    try:
+        with host.in_profile(home):
+            return ask()
+    finally:
+        set_multiplex_active(False)
+
+def listed():
+    from hermes_cli import main, plugins
+    return [task["key"] for task in plugins.get_plugin_auxiliary_tasks()]
+
 missing = host.missing_internals
+"""
+WRAPPED = """
+from providers import register_provider
+from providers.base import ProviderProfile
+
+class Wrapped(ProviderProfile):
+    def create_client(self, **_):
+        return object()
+
+register_provider(Wrapped(name="wrapped", env_vars=("WRAPPED_KEY",), base_url="URL"))
 """
 ANSWERED = {"text": "Answered.", "calls": [], "usage": [10, 80, 30], "cut": False}
 SETTING = "auxiliary.gensyn_lobby"
@@ -86,6 +110,7 @@ class Rig:
                 "auxiliary": {"gensyn_lobby": task or {}},
                 "fallback_providers": [fallback],
                 "security": {"allow_lazy_installs": False},
+                "models_dev": {"url": self.other.url},
                 **config,
             }
         )
@@ -327,6 +352,24 @@ def test_the_operators_extras_are_sent_but_cannot_lift_the_cap(rig):
     assert rig.sent[0].headers["x-team"] == "a"
 
 
+def test_each_profile_has_its_own_model_and_key(rig):
+    rig.use(rig.custom(rig.other))
+    second = Profile(rig.hermes.home / "profiles/second", rig.hermes.namespace, rig.hermes.model)
+    task = {"base_url": f"{rig.provider.url}/v1", "model": "second", "key_env": "CHEAP"}
+    second.configure({"auxiliary": {"gensyn_lobby": task}})
+    second.set_variables(CHEAP="k-second")
+    assert rig.call("in_profile", str(second.home)) == ANSWERED
+    assert rig.sent[0].headers["authorization"] == "Bearer k-second"
+
+
+def test_hermes_offers_and_writes_the_setting(tmp_path):
+    with Hermes(tmp_path) as hermes:
+        assert hermes.run("config", "set", f"{SETTING}.model", "cheap").returncode == 0
+        with inside(hermes, DRIVER) as call:
+            assert "gensyn_lobby" in call("listed")
+            assert call("chosen") == ["custom", "cheap"]
+
+
 def test_a_change_of_model_needs_no_restart(rig):
     rig.speak("chat")
     rig.ask()
@@ -369,6 +412,21 @@ def test_a_provider_that_is_a_program_is_never_started(rig):
     assert not mark.exists()
 
 
+@pytest.mark.gateway(since="0.21.4")
+def test_a_provider_with_a_client_of_its_own_is_refused(tmp_path):
+    with Hermes(tmp_path) as hermes:
+        plugin = hermes.home / "plugins/model-providers/wrapped"
+        plugin.mkdir(parents=True)
+        (plugin / "plugin.yaml").write_text("name: wrapped\nkind: model-provider\n")
+        (plugin / "__init__.py").write_text(WRAPPED.replace("URL", hermes.model.url))
+        hermes.configure(
+            {"model": {"provider": "wrapped"}, "models_dev": {"url": hermes.model.url}}
+        )
+        hermes.environ["WRAPPED_KEY"] = "k-wrapped"
+        with inside(hermes, DRIVER) as call:
+            assert "an agent with tools" in call("chosen")
+
+
 def test_another_hermes_is_not_taken_for_a_model(rig):
     rig.use({**rig.custom(), "default": "hermes-agent"})
     assert "an agent with tools" in rig.ask()
@@ -389,6 +447,15 @@ def test_a_key_that_was_replaced_is_tried_once(rig):
     assert rig.ask(Refusal(401)) == ANSWERED
     keys = [seen.headers["authorization"] for seen in rig.sent]
     assert keys == ["Bearer k-old", "Bearer k-old", "Bearer k-newer"]
+
+
+@pytest.mark.gateway(since="0.21.4")
+@pytest.mark.parametrize("mode", ["chat_completions", "anthropic_messages", "codex_responses"])
+def test_a_key_that_a_command_gives_is_sent(rig, mode):
+    entry = {"base_url": f"{rig.provider.url}/v1", "key_cmd": "echo k-made", "api_mode": mode}
+    rig.use({"provider": "mine", "default": "m"}, providers={"mine": entry})
+    assert rig.ask() == ANSWERED
+    assert rig.sent[0].headers["authorization"] == "Bearer k-made"
 
 
 def nous(rig, token):

@@ -187,7 +187,7 @@ def test_the_web_is_searched_with_the_operators_backend(hermes):
 
 def test_a_long_page_is_cut_and_not_saved(hermes):
     (page,) = json.loads(hermes.call("call", "web_extract", {"urls": ["https://a.test/x"]}))
-    assert page["content"] == "word " * 3000
+    assert page["content"] == "word " * 1200
     assert not list(hermes.home.glob("cache/web/*"))
     assert "read_file" not in json.dumps(hermes.call("schemas", "web"))
 
