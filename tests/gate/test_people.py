@@ -92,7 +92,7 @@ def test_doubtful_speaker_has_only_the_scopes_that_all_suspects_share():
 def test_every_suspect_is_charged_and_a_shared_pool_once():
     quotas, who = Quotas(), decide(POLICY, doubt("t:tight", "t:guest"), ())
     spent = [quotas.reserve(POLICY, who, 1) for _ in range(3)]
-    assert [x and x.limit for x in spent] == [None, None, "caller_per_day"]
+    assert [x and x.code for x in spent] == [None, None, "caller_per_day"]
     left = [quotas.remaining(POLICY, decide(POLICY, x, ())) for x in ("t:tight", "t:guest")]
     assert [x["per_day"] for x in left] == [0, 298]
     assert quotas.reserve(POLICY, decide(POLICY, "t:a", ()), 10) is None

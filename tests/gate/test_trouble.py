@@ -5,7 +5,8 @@ import re
 
 import pytest
 from hermes_gensyn_delphi.demo import Reply
-from hermes_gensyn_delphi.gate.quota import Quotas, pools
+from hermes_gensyn_delphi.gate.budgets import Unit
+from hermes_gensyn_delphi.gate.quota import Quotas
 from hermes_gensyn_delphi.gate.trouble import QUIET_SECONDS, Trouble
 from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import parse
@@ -91,10 +92,10 @@ def store(request, tmp_path):
     server.kill()
 
 
-def test_daily_pool_is_told_of_once_at_80_percent(store):
+def test_daily_pool_is_told_of_once_at_80_percent(store, tmp_path):
     guest = "pool_per_day = 10\npool_tokens_per_day = 1000\nper_day = 5"
     policy, told = parse(f'limits.store = "{store}"\n[roles.guest]\n{guest}'.encode()), []
-    quotas = Quotas(lambda _, text: told.append(text))
+    quotas = Quotas(lambda _, text: told.append(text), tmp_path)
 
     def request(number):
         quotas.reserve(policy, decide(policy, f"telegram:{number // 5}", ()), 1)
@@ -103,7 +104,7 @@ def test_daily_pool_is_told_of_once_at_80_percent(store):
     assert [request(number) for number in range(12)] == [0] * 7 + [1] * 5
     assert "8 of 10 requests" in told[0] and "pool_per_day under [roles.guest]" in told[0]
     for tokens, messages in ((799, 1), (1, 2), (500, 2)):
-        quotas.add_tokens(policy, pools.of_tokens(policy), tokens)
+        quotas.settle(policy, decide(policy, GUEST, ()), tokens, Unit.TOKENS)
         assert len(told) == messages
     assert "80% spent: 800 of 1,000 tokens" in told[1]
     quotas.close()

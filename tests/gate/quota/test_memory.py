@@ -1,8 +1,9 @@
 import subprocess
 import sys
 
+from hermes_gensyn_delphi.gate.budgets import DAY, MINUTE, Counter
 from hermes_gensyn_delphi.gate.quota import memory
-from hermes_gensyn_delphi.gate.quota.memory import DAY, MINUTE, Counter, MemoryStore
+from hermes_gensyn_delphi.gate.quota.memory import MemoryStore
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -103,6 +104,6 @@ from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import DEFAULT
 from hermes_gensyn_delphi.gate.quota import Quotas
 assert Quotas().reserve(DEFAULT, decide(DEFAULT, "local", ()), 1) is None
-assert not {"limits", "valkey", "redis"} & set(sys.modules)
+assert not {"valkey", "sqlite3"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-P", "-c", script], check=True)

@@ -55,9 +55,9 @@ def strangers(count, platform="telegram"):
 def test_one_guest_gets_their_own_quota_and_a_time_to_retry(bot):
     assert bot.admitted(["telegram:1"] * 12) == 10
     spent = bot.reserve("telegram:1")
-    assert spent.limit == "caller_per_minute"
-    assert 0 < spent.retry_after_ms <= 60_000
-    assert spent.fix is None  # the policy's keys are not for a guest
+    assert spent.code == "caller_per_minute"
+    assert 0 < spent.extras["retry_after_ms"] <= 60_000
+    assert "[" not in spent.message  # the policy's keys are not for a guest
     assert bot.reserve("telegram:2") is None
 
 
@@ -69,7 +69,7 @@ def test_refused_caller_does_not_spend_the_shared_budget(bot):
 
 def test_a_caller_refused_by_the_pool_keeps_their_own_quota(bot):
     assert bot.admitted(strangers(18)) == 18
-    assert bot.reserve("discord:1", 3).limit == "pool_per_minute"
+    assert bot.reserve("discord:1", 3).code == "pool_per_minute"
     assert bot.left("discord:1") == (2, 300)
     assert bot.reserve("discord:1", 2) is None
 
@@ -78,19 +78,19 @@ def test_guests_from_many_threads_get_the_pool_and_the_owner_the_rest(bot):
     with ThreadPoolExecutor(16) as threads:
         assert list(threads.map(bot.reserve, strangers(200))).count(None) == 20
     assert bot.admitted(["local"] * 11) == 10
-    assert bot.reserve("local").limit == "total_per_minute"
+    assert bot.reserve("local").code == "total_per_minute"
 
 
 def test_the_owners_share_survives_several_pools_together(bot):
     bot.edit('roles.friend = {}\ncallers."slack:*" = "friend"')
     assert bot.admitted(strangers(15) + strangers(15, "slack")) == 20
-    assert bot.reserve("slack:99").limit == "non_owners_per_minute"
+    assert bot.reserve("slack:99").code == "non_owners_per_minute"
     assert bot.admitted(["local"] * 10) == 10
 
 
 def test_minted_chat_tokens_cannot_drain_the_other_guests(bot):
     assert bot.admitted(strangers(50, "opchat")) == 10
-    assert bot.reserve("opchat:new").limit == "chat_per_minute"
+    assert bot.reserve("opchat:new").code == "chat_per_minute"
     assert bot.admitted(strangers(50)) == 10
 
 
@@ -98,15 +98,15 @@ def test_a_spent_day_is_reported_before_a_spent_minute(bot):
     bot.edit("roles.guest.per_day = 10")
     bot.admitted(["telegram:1"] * 10)
     spent = bot.reserve("telegram:1")
-    assert spent.limit == "caller_per_day"
-    assert 86_000_000 < spent.retry_after_ms <= 86_400_000
+    assert spent.code == "caller_per_day"
+    assert 86_000_000 < spent.extras["retry_after_ms"] <= 86_400_000
 
 
 def test_a_check_gives_the_same_answer_and_charges_nothing(bot):
     allow = decide(bot.policy, "telegram:1", ())
     bot.reserve("telegram:1", 8)
     assert bot.quotas.check(bot.policy, allow, 2) is None
-    assert bot.quotas.check(bot.policy, allow, 3).limit == "caller_per_minute"
+    assert bot.quotas.check(bot.policy, allow, 3).code == "caller_per_minute"
     assert bot.left("telegram:1") == (2, 292)
 
 
@@ -121,7 +121,9 @@ def test_a_policy_edit_resets_no_counter(bot):
 
 def test_a_limit_of_zero_admits_nothing_but_calls_that_send_nothing(bot):
     bot.edit("roles.guest.per_minute = 0")
-    assert "is less than the 1 needed" in bot.reserve("telegram:1").reason
+    result = bot.reserve("telegram:1").result("tool")
+    assert "is less than the 1 needed" in result["message"]
+    assert not result["retryable"] and "retry_after_ms" not in result
     assert bot.reserve("telegram:1", 0) is None
 
 

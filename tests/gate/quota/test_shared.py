@@ -3,8 +3,8 @@ import threading
 import time
 
 import pytest
-from hermes_gensyn_delphi.gate.quota import STORE_DOWN, Quotas, shared
-from hermes_gensyn_delphi.gate.quota.memory import Counter
+from hermes_gensyn_delphi.gate.budgets import Counter
+from hermes_gensyn_delphi.gate.quota import Quotas, shared
 from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import parse
 from valkey_server import ValkeyServer, eventually
@@ -35,10 +35,10 @@ def test_in_an_outage_guests_are_refused_and_the_owner_goes_on_from_local_counts
     eventually(lambda: left("telegram:1")["store"] == "shared")
     eventually(lambda: reserve("telegram:1", 10) is None)
     valkey.kill()
-    assert reserve("telegram:2") is STORE_DOWN
+    assert reserve("telegram:2").code == "store_down"
     assert left("telegram:2") == {"per_minute": 0, "per_day": 0, "store": "down"}
     assert reserve("local", 20) is None
-    assert reserve("local").limit == "total_per_minute"
+    assert reserve("local").code == "total_per_minute"
     valkey.start()
     eventually(lambda: reserve("telegram:2") is None)
     assert "is down" in caplog.text
@@ -50,7 +50,7 @@ def test_a_call_refused_during_a_stall_is_not_charged_when_the_server_wakes(valk
     reserve, left = connect(valkey.url)
     eventually(lambda: left("telegram:1")["store"] == "shared")
     with valkey.suspended():
-        assert reserve("telegram:1", 5) is STORE_DOWN
+        assert reserve("telegram:1", 5).code == "store_down"
         time.sleep(0.05)
     eventually(lambda: left("telegram:1")["store"] == "shared")
     assert valkey.client().dbsize() == 0
@@ -71,14 +71,14 @@ def test_a_store_that_drips_for_ever_does_not_hold_the_call():
         server = threading.Thread(target=drip, args=[listener], daemon=True)
         server.start()
         reserve, _ = connect(f"valkey://127.0.0.1:{listener.getsockname()[1]}")
-        assert reserve("telegram:1") is STORE_DOWN
+        assert reserve("telegram:1").code == "store_down"
         assert server.is_alive()
         answered.set()
 
 
 def test_a_wrong_password_is_an_outage_and_is_not_logged(valkey, caplog):
     reserve, _ = connect(valkey.url.replace(PASSWORD, "wrong-canary"))
-    assert reserve("telegram:1") is STORE_DOWN
+    assert reserve("telegram:1").code == "store_down"
     assert "canary" not in caplog.text
 
 
@@ -91,26 +91,28 @@ def test_a_redis_url_works_with_the_valkey_client_and_every_key_expires(valkey):
     assert all(0 < seconds <= 86_400 for seconds in lifetimes)
 
 
-def test_room_comes_back_as_the_window_moves(valkey, monkeypatch):
+def test_counts_that_earlier_releases_stored_still_hold_and_expire(valkey, monkeypatch):
     monkeypatch.setattr(shared, "TIMEOUT", 30)
     store, counter = shared.SharedStore(valkey.url), Counter("total", "", 60, 3)
     client = valkey.client()
     now = client.time()[0]
     client.lpush(f"{shared.PREFIX}:total:60:", now - 61, now - 20, now - 5)
     assert store.used([counter]) == [2]
-    assert 10 < store.reserve([counter], 2).wait <= 40
+    assert 10 < store.reserve([counter], 2).wait <= 41
     assert store.reserve([counter], 1) is None
 
 
-@pytest.mark.parametrize("step", [30, 3600, 400 * 86_400])
-def test_a_clock_that_steps_back_keeps_the_counts_and_adds_no_wait(valkey, monkeypatch, step):
+@pytest.mark.parametrize("step", [90, 3600, 400 * 86_400])
+def test_a_clock_that_steps_back_keeps_the_counts_and_no_wait_passes_a_window(
+    valkey, monkeypatch, step
+):
     monkeypatch.setattr(shared, "TIMEOUT", 30)
     store, counter = shared.SharedStore(valkey.url), Counter("total", "", 60, 3)
     client, key = valkey.client(), f"{shared.PREFIX}:total:60:"
     before = client.time()[0] + step
-    client.lpush(key, before - 100, before - 20, before)
+    client.hset(key, mapping={before + 59: 1, before + 60: 1})
     client.expire(key, step + 60)
     assert store.used([counter]) == [2]
     assert store.reserve([counter], 1) is None
-    assert 0 < store.reserve([counter], 1).wait <= 40
+    assert 0 < store.reserve([counter], 1).wait <= 60.001
     assert 0 < client.ttl(key) <= 60
