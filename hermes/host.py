@@ -433,5 +433,6 @@ def tool_names() -> frozenset[str]:
     toolsets = import_module("toolsets").TOOLSETS.values()
     registry = getattr(sys.modules.get("tools.registry"), "registry", None)
     registered = registry.get_all_tool_names() if registry else ()
-    unlisted = ("tool_search", "tool_describe", "tool_call", "send_message")
+    unlisted = ["tool_search", "tool_describe", "tool_call", "send_message"]
+    unlisted += ["apply_layout", "kanban_schedule"]  # in 0.21 and in 0.22
     return frozenset({*unlisted, *registered}.union(*(each["tools"] for each in toolsets)))
