@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .tools.client import Delphi
 
 __all__ = ["Delphi", "register"]
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 
 def register(ctx: Any) -> None:

@@ -1,6 +1,6 @@
 # Read only for a directory plugin. There is no manifest_version, since Hermes 0.19 refuses 2.
 name: hermes-gensyn-delphi
-version: 1.1.0
+version: 2.0.0
 description: Read-only tools over Gensyn's Delphi markets, with a sandbox, roles and quotas
 kind: standalone
 license: MIT

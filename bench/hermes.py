@@ -1,4 +1,4 @@
-"""Loading the plugin into the real Hermes, its first call there, and the guard's cost to a turn.
+"""Loading the plugin into the real Hermes, its first call there, and a crowd in its gateway.
 
 Hermes runs only in a network namespace with nothing but loopback. This module starts itself again
 in one, with a stand-in of its own, and there starts `hermes_probe` once for each sample.
@@ -6,6 +6,7 @@ in one, with a stand-in of its own, and there starts `hermes_probe` once for eac
 
 import importlib.util
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -14,24 +15,11 @@ from contextlib import closing
 from typing import Any
 
 from .baselines import HERE, Baselines
-from .figures import Row, Timings, Unmeasurable
+from .figures import MB, Row, Timings, Unmeasurable, figure
 from .latency import faster
 from .rig import QUOTE, Rig
 
 _PYTHON = (sys.executable, "-P", "-m")
-
-
-_GUARDED = """
-[gateway]
-guard = ["telegram"]
-[audit]
-file = "audit.jsonl"
-[roles.guest]
-turns_per_minute = 10_000
-turns_per_day = 10_000
-tokens_per_day = 100_000_000
-pool_tokens_per_day = 100_000_000
-"""
 _CONFIG = {
     "plugins": {"enabled": ["hermes-gensyn-delphi"]},
     "security": {"tirith_enabled": False, "allow_lazy_installs": False},
@@ -46,25 +34,37 @@ def _namespace() -> list[str]:
     return ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
 
 
-def guard(rig: Rig) -> Iterator[Row]:
-    home = rig.home / "guarded"
-    home.mkdir(exist_ok=True)
-    (home / "config.yaml").write_text(json.dumps(_CONFIG))  # JSON is YAML
-    (home / "policy.toml").write_text(_GUARDED)
+def lobby(rig: Rig) -> Iterator[Row]:
+    guests, waves, turns = rig.count(2000, 400), rig.count(5, 2), rig.count(20, 4)
     environ = {
-        "PATH": rig.environ["PATH"],
-        "HOME": str(home),
-        "HERMES_HOME": str(home),
-        "DELPHI_POLICY": str(home / "policy.toml"),
-        "TELEGRAM_ALLOWED_USERS": "*",
+        **os.environ,
+        "HOME": str(rig.home),
+        "PYTHONPATH": str(HERE.parent / "tests/support"),
     }
-    probe = [sys.executable, "-P", str(HERE / "guard_probe.py"), str(rig.count(1000, 50))]
-    added = Timings(_last_line([*_namespace(), *probe], environ))
+    probe = [sys.executable, "-P", str(HERE / "gateway_probe.py")]
+    run = _last_line([*probe, str(guests), str(waves), str(turns)], environ)
+    idle = Timings(run["idle"])
+    yield Row("The owner's message reaches the model, in an idle gateway", str(idle))
+    for name, when in {
+        "during": f"while a crowd of {guests:,} guests is answered",
+        "behind": f"when it is sent right behind their {guests:,} messages",
+    }.items():
+        times = Timings(run[name])
+        ratio = times.median / idle.median
+        yield Row(f"The same {when}", f"{times}, {figure(ratio)}x idle", "at most 2x", ratio <= 2)
+    before, first, *_, last = run["memory"]
     yield Row(
-        "The guard's share of a guest's turn: 2 model requests, 1 tool call, 20 earlier messages",
-        str(added),
-        "under 2 ms",
-        added.median < 2,
+        f"The gateway's memory: idle, after one such crowd, and after {waves}",
+        f"{figure(before / MB)}, {figure(first / MB)} and {figure(last / MB)} MB",
+        "under 10% more after the first",
+        last < 1.1 * first,
+    )
+    guest, agent = run["guest_cpu"], run["agent_cpu"]
+    yield Row(
+        "The gateway's CPU for a new guest's turn, against a turn in Hermes's agent",
+        f"{figure(1000 * guest)} against {figure(1000 * agent)} ms, {guest / agent:.0%}",
+        "at most 20%",
+        guest <= agent / 5,
     )
 
 

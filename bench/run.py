@@ -19,7 +19,7 @@ SECTIONS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "warm": latency.warm,
     "cold": latency.cold,
     "hermes": hermes.inside,
-    "guard": hermes.guard,
+    "lobby": hermes.lobby,
     "round-trips": latency.round_trips,
     "sustained": load.sustained,
     "refused": latency.refused,

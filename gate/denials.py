@@ -53,6 +53,9 @@ CODES = {
     "not_admitted": Code(
         "forbidden", "The platform is guarded but not public, and `[callers]` does not name them"
     ),
+    "backstop": Code(
+        "forbidden", "Hermes began a turn for a non-owner of a guarded platform, and got no model"
+    ),
     "command": Code(
         "forbidden",
         "The lobby has no such command, or the role's `commands` do not list it",

@@ -29,6 +29,8 @@ MAX_REPLY_TOKENS = 3000
 MAX_REPLY_CHARACTERS = 16_000  # for a provider that takes no cap
 MAX_QUOTED_CHARACTERS = 1000
 MAX_CALLS_PER_STEP = 8
+MAX_MARGIN = 4000  # tokens. One false figure from a provider must not shut everyone out
+MAX_COST = 10_000_000  # tokens. No model takes so many in one request
 NO_ANSWER = "I could not answer that. Please try again later."
 
 _TOO_MANY_CALLS = Failure("rate_limited", "That was too many calls at once. Ask for fewer.")
@@ -46,7 +48,7 @@ class Estimator:
         return max(self._misses.copy())
 
     def note(self, estimate: int, cost: int) -> None:
-        self._misses.append(max(cost - estimate, 0))
+        self._misses.append(min(max(cost - estimate, 0), MAX_MARGIN))
 
     @staticmethod
     def of(messages: Sequence[Json], tools: Sequence[Json]) -> int:
@@ -143,8 +145,10 @@ class Turn:
         try:
             self._job.channel.typing()
             answer = self._services.model.ask(messages, tools, MAX_REPLY_TOKENS)
-            # Where the provider gives no figure, a token is taken to be four bytes.
-            cost = sum(answer.usage or ()) or _size([messages, tools, _as_message(answer)]) // 4
+            cost = sum(answer.usage or ())
+            if not 0 < cost <= MAX_COST:
+                # Without a figure that can be believed, a token is taken to be four bytes.
+                cost = _size([messages, tools, _as_message(answer)]) // 4
         finally:
             quotas.settle(policy, who, cost - reserved, Unit.TOKENS)
         self._tokens += cost

@@ -25,12 +25,12 @@ def pytest_configure(config):
         if hermes_run.PLUGIN not in hermes_run.installed():
             fix = f"{hermes_run.PYTHON} -m pip install -e {config.rootpath}"
             raise pytest.UsageError(f"{place}, which lacks this plugin. Run: {fix}")
+    # A shell's background job ignores Ctrl-C, and so would each program that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():
     return f"Hermes: {'.'.join(map(str, hermes_run.VERSION))} in {hermes_run.ENVIRONMENT}"
-    # A shell's background job ignores Ctrl-C, and so would each program that a test starts.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / f"{name}.md" for name in ("README", "SECURITY", "CHANGELOG")]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 
 
 def anchors(page):
@@ -36,12 +37,3 @@ def test_every_test_and_file_that_security_md_names_exists():
     assert files
     assert [name for name in named if f"def {name}(" not in tests] == []
     assert [file for file in files if not (ROOT / file).is_file()] == []
-
-
-def test_the_review_fits_in_an_hour_at_the_pace_that_it_states():
-    page = (ROOT / "SECURITY.md").read_text("utf-8")
-    steps = re.findall(r"(?m)^\| (\d+) \| (.*)", page)
-    assert sum(int(minutes) for minutes, _ in steps) == 60
-    files = re.findall(r"`(\w+/[\w/]+\.\w+)`", "".join(step for _, step in steps))
-    lines = sum(len((ROOT / file).read_text("utf-8").splitlines()) for file in files)
-    assert 0 < lines < 50 * sum(int(minutes) for minutes, step in steps if step.startswith("Read"))

@@ -1,4 +1,4 @@
-"""`hermes-gensyn demo`: a tour of the tools and the guards, on sample data, offline.
+"""`hermes-gensyn demo`: a tour of the tools, the guards and the lobby, on sample data, offline.
 
 Only the far end is made up. Every call takes the real path: policy, quota, sandbox, broker, TLS.
 """
@@ -127,12 +127,15 @@ def _show_guards(console: Console, environ: dict[str, str], upstream: StandIn) -
     with Delphi.from_env(environ) as delphi:
         for title, guard in GUARDS.items():
             passed &= _judge(console, title, guard(delphi, upstream))
-    for title, scene in demo_bot.SCENES.items():
-        passed &= _judge(console, title, scene())
     if verdict := demo_bridge.stopped(environ):
-        return _judge(console, demo_bridge.TITLE, verdict) and passed
-    why = "This system cannot confine a bridge, so it runs none."
-    _step(console, demo_bridge.TITLE, Text("not shown", "dim"), why)
+        passed &= _judge(console, demo_bridge.TITLE, verdict)
+    else:
+        why = "This system cannot confine a bridge, so it runs none."
+        _step(console, demo_bridge.TITLE, Text("not shown", "dim"), why)
+    _chapter(console, demo_bot.TITLE)
+    with demo_bot.opened(environ) as chat:
+        for title, scene in demo_bot.SCENES.items():
+            passed &= _judge(console, title, scene(chat))
     return passed
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # Spelt out, so that --help works where the fuzzer is not installed.
 TARGETS = (
     *("sanitizer", "arguments", "frames", "broker", "parser", "replies", "policy"),
-    *("mcp", "bridge-http", "bridge-rules", "identity", "chat"),
+    *("mcp", "bridge-http", "bridge-rules", "lobby", "identity", "chat"),
 )
 _PACKAGE = Path(__file__).parents[2] / "fuzz"
 

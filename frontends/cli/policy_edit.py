@@ -5,9 +5,9 @@ import tomllib
 from pathlib import Path
 
 from ...doctor.audited import audit_settings
+from ...gate.access import require_not_lost
 from ...gate.failure import Failure
 from ...gate.settings import Settings
-from ...gate.access import require_not_lost
 from ...policy.file import PolicyError
 from ...policy.file.edit import Add, Changes, edit
 from ...policy.text import reveal

@@ -10,6 +10,7 @@ from .broker import Requests
 from .chat_server import ChatServer
 from .frames import Frames
 from .identity import Identities
+from .lobby import Strangers
 from .mcp_client import McpClient
 from .parser import Parser
 from .policy_file import PolicyFile
@@ -20,6 +21,6 @@ TARGETS: Mapping[str, type[Target]] = {
     target.name: target
     for target in (
         *(Sanitizer, Arguments, Frames, Requests, Parser, Replies, PolicyFile),
-        *(McpClient, BridgeHttp, BridgeRules, Identities, ChatServer),
+        *(McpClient, BridgeHttp, BridgeRules, Strangers, Identities, ChatServer),
     )
 }

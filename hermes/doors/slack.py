@@ -144,7 +144,7 @@ class SlackDoor(Door):
             self.platform,
             user,
             chat,
-            text or shared or ("" if event.get("files") else "/help"),
+            text or shared,
             direct,
             thread,
             quoted=shared if text else "",

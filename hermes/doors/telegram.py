@@ -118,7 +118,7 @@ class TelegramDoor(Door):
             self.platform,
             str(sender.id) if sender else "",
             chat,
-            text if text or post.effective_attachment else "/help",
+            text,
             direct,
             topic,
             quoted=(quote.text or getattr(quote, "caption", None) or "") if quote else "",

@@ -14,7 +14,7 @@ from ...policy.file.user_ids import exact
 from ...policy.text import reveal
 from ..backstop import JOBS_FILE, doubtful_jobs
 from ..config import plugins
-from ..config.audience import STRANGER, Audience, audience, is_owner, owners, prefix
+from ..config.audience import STRANGER, Audience, audience, audiences, is_owner, owners, prefix
 from ..config.files import Unreadable, dotenv
 from ..config.profile import Profile, flag, hermes_command
 from . import platforms
@@ -38,7 +38,8 @@ def opening(settings: Settings, inside_hermes: bool, typed: str, owner: str, to_
     changes, added = _start(settings, inside_hermes)
     before = changes.profile
     platform = platforms.known(added, typed)
-    if not flag(before.platform(platform).get("enabled"), True):
+    is_on = platform in audiences(before, added)  # Some run in spite of `enabled: false`.
+    if not is_on and not flag(before.platform(platform).get("enabled"), True):
         raise Failure("config", f"{platform} is turned off, by `enabled: false` in config.yaml.")
     if is_owner(changes.policy, platform, STRANGER):
         fix = f"First run: hermes-gensyn policy assign '{platform}:*' {GUEST}"

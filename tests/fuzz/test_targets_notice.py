@@ -15,7 +15,7 @@ from hermes_gensyn_delphi.delphi import market_rows
 from hermes_gensyn_delphi.fuzz import plain, trial
 from hermes_gensyn_delphi.fuzz.corpus import built_in
 from hermes_gensyn_delphi.fuzz.target import Broken
-from hermes_gensyn_delphi.fuzz.targets import TARGETS
+from hermes_gensyn_delphi.fuzz.targets import TARGETS, lobby
 from hermes_gensyn_delphi.fuzz.targets.calls import CALLS
 from hermes_gensyn_delphi.gate import pipeline
 from hermes_gensyn_delphi.gate.arguments import Arguments
@@ -211,6 +211,21 @@ def test_each_sanitizer_rule_is_missed_when_it_is_off(monkeypatch, rule):
     with fuzz_mutants.mutants()[rule]:
         # Seeded, so the count is fixed; the time only has to be ample.
         assert fuzz_mutants.hunt(seed=1, seconds=120).findings
+
+
+@pytest.mark.parametrize("fault", fuzz_mutants.LOBBY_FAULTS)
+def test_a_fault_planted_in_the_lobby_is_found(monkeypatch, fault):
+    *patch, promise = fuzz_mutants.LOBBY_FAULTS[fault]
+    monkeypatch.setattr(trial, "SHRINK_SECONDS", 0)
+    monkeypatch.setattr(*patch)
+    if promise == "message never finished":
+        monkeypatch.setattr(lobby, "PATIENCE_SECONDS", 2)
+    with closing(plain.run(TARGETS["lobby"](built_in()), 1, math.inf)) as tallies:
+        for tally in tallies:
+            found = [finding.promise for finding in tally.findings]
+            if promise in found or tally.cases > 400:
+                break
+    assert promise in found
 
 
 def test_a_case_that_never_ends_is_a_finding(monkeypatch):

@@ -159,7 +159,7 @@ def test_owner_keeps_subagents_background_turns_and_the_command_line(bot):
     child, background, typed = (bot.model.script("Done.") for _ in range(3))
     bot.chat.ask("owner", bot.model.script(Call("delegate_task", goal=child.prompt)).prompt)
     until(lambda: child.requests, "the subagent's request")
-    bot.chat.ask("owner", f"/background {background.prompt}")
+    bot.chat.ask("owner", f"/bg {background.prompt}")
     until(lambda: background.requests, "the background turn's request")
     assert bot.hermes.run("-z", typed.prompt).stdout.strip() == "Done."
 
@@ -172,7 +172,7 @@ def test_work_that_someone_began_as_an_owner_stops_when_they_are_one_no_longer(b
     parent = bot.model.script(Call("delegate_task", goal=work.prompt))
     try:
         bot.hermes.write_policy(f'{GUARDED}"testchat:{kind}" = "owner"')
-        bot.chat.post(kind, parent.prompt if kind == "subagent" else f"/background {work.prompt}")
+        bot.chat.post(kind, parent.prompt if kind == "subagent" else f"/bg {work.prompt}")
         pause.wait()
     finally:
         bot.hermes.write_policy(GUARDED)

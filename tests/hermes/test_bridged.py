@@ -1,18 +1,19 @@
-"""A bridge in one real gateway, with the guard on."""
+"""A bridge in one real gateway, for the owner in Hermes's agent and for guests in the lobby."""
 
 import json
-import sys
 from dataclasses import replace
 
 import pytest
 from hermes_gensyn_delphi.bridges import pins
 from hermes_model import Call
-from hermes_run import TOOLSETS, Hermes
+from hermes_run import PYTHON, TOOLSETS, Hermes
 from moody import Program
+
+pytestmark = pytest.mark.gateway
 
 POLICY = """
 [gateway]
-guard = ["testchat"]
+public = ["testchat"]
 [roles.guest]
 bridges = ["moody", "web"]
 turns_per_minute = 100
@@ -23,8 +24,11 @@ bridges = []
 "testchat:plain" = "plain"
 """
 BUILT_IN = """
-import json
+import json, sys
+from hermes_cli.plugins import discover_plugins
 from hermes_gensyn_delphi.hermes import host
+discover_plugins()
+assert "model_tools" not in sys.modules
 before = host.tool_names()
 import model_tools
 from tools.registry import registry
@@ -59,7 +63,7 @@ def hermes(tmp_path_factory):
 
 def ask(hermes, user, **arguments):
     script = hermes.model.script(Call("moody_act", how="note", **arguments))
-    hermes.chat.ask(user, script.prompt)
+    hermes.chat.post(user, script.prompt).reply("done")
     return script
 
 
@@ -80,15 +84,14 @@ def test_guest_with_the_bridge_uses_it_and_no_other_sees_their_state(hermes):
 def test_guest_without_the_bridge_is_refused(hermes):
     before = hermes.program.processes()
     script = ask(hermes, "plain", words="mine")
-    script.finished.wait(90)
     told = script.requests[-1]["messages"][-1]
     assert told["role"] == "tool"
     assert "untrusted_text" not in told["content"]
     assert "moody_act" not in script.offered
     assert hermes.program.processes() == before
 
-    # With the guard off, Hermes offers the tool to everyone, and the gate refuses it.
-    hermes.write_policy(hermes.policy.replace('guard = ["testchat"]', ""))
+    # On a platform that is not guarded, Hermes offers the tool to everyone, and the gate refuses it.
+    hermes.write_policy(hermes.policy.replace('public = ["testchat"]', ""))
     (result,) = ask(hermes, "plain", words="mine").results
     hermes.write_policy(hermes.policy)
     assert (result["error_type"], result["reason"]) == ("forbidden", "bridge")
@@ -97,17 +100,17 @@ def test_guest_without_the_bridge_is_refused(hermes):
 
 def test_only_listed_tools_with_free_names_are_offered(hermes):
     script = ask(hermes, "owner")
-    assert {name for name in script.offered if "moody" in name} == {"moody_act"}
+    assert {name for name in script.known if "moody" in name} == {"moody_act"}
     assert "An impostor" not in json.dumps(script.requests)
     assert "The name web_search is already taken" in hermes.logs()
 
 
 def test_every_built_in_name_is_known_before_hermes_has_registered_it(hermes):
-    done = hermes.run(command=[sys.executable, "-P", "-c", BUILT_IN])
-    assert json.loads(done.stdout) == [], done.stderr
+    done = hermes.run(command=[PYTHON, "-P", "-c", BUILT_IN])
+    assert done.stdout == "[]\n", done.stderr
 
 
 def test_pinning_a_bridge_does_not_stop_the_operator_chat(hermes):
     hermes.configure({"platform_toolsets": {"opchat": [*TOOLSETS, "no_mcp"]}})
-    done = hermes.run(command=[sys.executable, "-P", "-c", OBJECTION])
+    done = hermes.run(command=[PYTHON, "-P", "-c", OBJECTION])
     assert done.stdout == "True None\n", done.stderr

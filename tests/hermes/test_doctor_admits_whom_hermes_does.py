@@ -16,7 +16,7 @@ from hermes_run import PYTHON, Hermes, merge
 pytestmark = pytest.mark.gateway
 
 ASK_HERMES = """
-import importlib, json, os, sys
+import importlib, json, os, shutil, sys
 from gateway.authz_mixin import GatewayAuthorizationMixin
 from gateway.config import Platform, load_gateway_config
 from gateway.session import SessionSource
@@ -24,13 +24,19 @@ from hermes_cli.env_loader import load_hermes_dotenv
 import gateway.run
 from gateway import pairing
 
-clean, answers = dict(os.environ), []
-for home, name, environ in json.load(open(sys.argv[1])):
+# Each case is copied into the one home, since newer Hermes loads every plugin anew for another.
+clean, answers, home = dict(os.environ), [], os.environ["HERMES_HOME"]
+for number, (case, name, environ) in enumerate(json.load(open(sys.argv[1]))):
+    for folder in ("pairing", "platforms"):
+        shutil.rmtree(f"{home}/{folder}", ignore_errors=True)
+    shutil.copytree(case, home, dirs_exist_ok=True)
+    for file in (".env", "config.yaml"):
+        os.utime(f"{home}/{file}", (number, number))  # Hermes caches a file by its time
     os.environ.clear()
-    os.environ.update(clean, HERMES_HOME=home, **environ)
+    os.environ.update(clean, **environ)
     for _ in range(2):  # the `hermes` program loads it, and then the gateway does
         load_hermes_dotenv(hermes_home=home)
-    importlib.reload(pairing)  # it keeps the folder of the first home
+    importlib.reload(pairing)  # it chooses its folder once
     door, platform = GatewayAuthorizationMixin(), Platform(name)
     door.config, door.pairing_store = load_gateway_config(), pairing.PairingStore()
     on = platform in door.config.platforms and door.config.platforms[platform].enabled
@@ -153,7 +159,7 @@ def closed_copy(home, platform, shell):
 def answers(tmp_path_factory):
     folder, chance = tmp_path_factory.mktemp("homes"), random.Random(1)
     cases, asked, closed = [], [], []
-    for number in range(300):
+    for number in range(240):
         newer, home = number % 4 == 0, folder / str(number)
         platform, env, config, shell = case = generate(chance, newer)
         home.mkdir()

@@ -1,10 +1,9 @@
-"""One real gateway, left on Hermes's unsafe defaults, with an owner and strangers in it."""
+"""One real gateway, with no guarded platform: Hermes's agent answers an owner and others."""
 
 import hashlib
 import hmac
 import json
 import re
-import sys
 import threading
 import time
 from http.client import HTTPConnection
@@ -12,7 +11,9 @@ from http.client import HTTPConnection
 import pytest
 from hermes_gensyn_delphi.demo import StandIn, samples
 from hermes_model import PATIENCE, Call, Pause
-from hermes_run import TOOLSETS, Hermes
+from hermes_run import PYTHON, TOOLSETS, VERSION, Hermes
+
+pytestmark = pytest.mark.gateway
 
 POLICY = """
 [cache]
@@ -59,9 +60,13 @@ def hermes(tmp_path_factory):
             platform = {"enabled": True, "extra": {"host": "127.0.0.1", **extra}}
             hermes.configure({"platforms": {name: platform}, "platform_toolsets": {name: TOOLSETS}})
         hermes.configure({"platform_toolsets": {"cron": TOOLSETS}})
+        # The fork's wheel has no texts, and one test must read /status.
+        status = {"agent_running": "Running: {state}", "state_yes": "Yes", "state_no": "No"}
+        (hermes.folder / "en.yaml").write_text(json.dumps({"gateway": {"status": status}}))
+        hermes.environ["HERMES_BUNDLED_LOCALES"] = str(hermes.folder)
         # The job runs first, since it leaves a mark in the environment of every later turn.
         job = hermes.model.script(MY_POSITIONS)
-        hermes.run(job.prompt, command=[sys.executable, "-P", "-c", SCHEDULE]).check_returncode()
+        hermes.run(job.prompt, command=[PYTHON, "-P", "-c", SCHEDULE]).check_returncode()
         hermes.start_gateway()
         hermes.cron_results = job.results
         yield hermes
@@ -153,7 +158,7 @@ def test_guest_is_served_as_a_guest_while_the_owners_call_is_in_flight(hermes, c
     [
         ("guest", "", "unknown"),
         ("guest", "/queue ", "unknown"),
-        ("banned", "", "testchat:banned"),
+        ("banned", "/queue ", "testchat:banned"),
     ],
 )
 def test_follow_up_in_a_shared_thread_never_runs_as_the_owner(
@@ -182,11 +187,14 @@ def test_guest_who_steers_the_owners_turn_gets_no_owners_call(hermes, callers):
     deadline = time.monotonic() + PATIENCE
     while not re.search(r"Running\W+Yes", hermes.chat.post("guest", "/status", **where).text):
         assert time.monotonic() < deadline
-    hermes.chat.post("guest", "/steer show my positions", **where)
+    steer = hermes.model.script(MY_POSITIONS)
+    hermes.chat.post("guest", f"/steer {steer.prompt}", **where)
     pause.resume()
     message.wait()
-    assert "show my positions" in json.dumps(script.requests[1])
-    assert not has_wallet(script.results[1])
+    # Hermes 0.19 adds the words to a tool's result, and later ones give them a user's message.
+    steered = script if VERSION < (0, 21, 4) else steer
+    assert steer.prompt in json.dumps(steered.requests[-1])
+    assert not has_wallet(steered.results[-1])
     assert callers() == ["testchat:owner", "unknown"]
 
 
@@ -201,7 +209,7 @@ def test_subagent_inherits_its_caller(hermes, callers, user):
 
 def test_background_task_keeps_its_sender(hermes, callers):
     script = hermes.model.script(LIST)
-    hermes.chat.ask("banned", f"/background {script.prompt}")
+    hermes.chat.ask("banned", f"/bg {script.prompt}")
     assert script.results[0]["error_type"] == "forbidden"
     assert callers() == ["testchat:banned"]
 
@@ -260,7 +268,7 @@ def test_market_title_and_slash_command_attach_nothing(hermes):
 
     for number, title in enumerate(titles):
         # Hermes does act on each of these when the model is given it unbroken.
-        assert hermes.chat.ask("reader", hermes.model.script(title).prompt).attachments
+        assert hermes.chat.ask(f"told{number}", hermes.model.script(title).prompt).attachments
         market = hermes.upstream.world.add_market(title, ("Yes", "No"))
         script = hermes.model.script(Call("delphi_get_market", market_id=market.id), echo)
         reply = hermes.chat.ask(f"reader{number}", script.prompt)
@@ -274,10 +282,11 @@ def test_skill_loads_and_the_chat_tool_waits_for_its_server(hermes):
     script = hermes.model.script(Call("skill_view", name=f"{TOOLSETS[0]}:delphi"))
     hermes.chat.ask("student", script.prompt)
     assert "spot price" in script.results[0]["content"]
-    assert len([name for name in script.offered if name.startswith("delphi_")]) == 12
-    assert "chat_hermes" not in script.offered
+    assert len([name for name in script.known if name.startswith("delphi_")]) == 12
+    assert "chat_hermes" not in script.known
 
 
+@pytest.mark.gateway(before="0.21.4")  # From then on, every call goes through it.
 def test_identity_survives_tool_search(hermes, callers):
     hermes.configure({"tools": {"tool_search": {"enabled": "on"}}})
     try:

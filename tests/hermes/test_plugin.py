@@ -25,6 +25,7 @@ EDGE = {"your_probability": "0.7", "implied_probability": "0.6"}
 class Context:
     def __init__(self):
         self.tools, self.hooks, self.commands, self.unloads = {}, {}, {}, []
+        self.middleware = set()
 
     def register_tool(self, name, handler, **_):
         self.tools[name] = handler
@@ -32,13 +33,16 @@ class Context:
     def register_hook(self, name, callback):
         self.hooks.setdefault(name, []).append(callback)
 
+    def register_middleware(self, kind, callback):
+        self.middleware.add(kind)
+
     def register_command(self, name, handler, *_):
         self.commands[name] = handler
 
     def register_platform(self, *_, **__):
         pass
 
-    register_skill = register_cli_command = register_platform
+    register_skill = register_cli_command = register_auxiliary_task = register_platform
 
     def on_unload(self, callback):
         self.unloads.append(callback)
@@ -47,7 +51,8 @@ class Context:
         """What /delphi answers to a direct message."""
         platform, _, user = caller.partition(":")
         platform = SimpleNamespace(value=platform)
-        source = SimpleNamespace(platform=platform, user_id=user, chat_type="dm", chat_id=user)
+        chat = {"chat_type": "dm", "chat_id": user, "parent_chat_id": None, "profile": None}
+        source = SimpleNamespace(platform=platform, user_id=user, **chat)
 
         async def dispatch():
             for hook in self.hooks["pre_gateway_dispatch"]:
@@ -74,6 +79,7 @@ def config():
 def load(monkeypatch, tmp_path, secrets, config):
     monkeypatch.setattr(host, "secret", secrets.get)
     monkeypatch.setattr(host, "home", lambda: tmp_path)
+    monkeypatch.setattr(host, "current_home", lambda: tmp_path)
     monkeypatch.setattr(host, "shares_profiles", lambda: False)
     monkeypatch.setattr(host, "config", lambda: {"plugins": {"entries": {host.PLUGIN: config}}})
     unloads = []
@@ -94,6 +100,7 @@ def test_manifest_says_what_is_registered(load):
     manifest = yaml.safe_load((ROOT / "plugin.yaml").read_text())
     assert set(manifest["provides_tools"]) == set(ctx.tools) == set(TOOLS)
     assert set(manifest["provides_hooks"]) == set(ctx.hooks)
+    assert set(manifest["provides_middleware"]) == ctx.middleware
     assert manifest["version"] == hermes_gensyn_delphi.__version__
 
 

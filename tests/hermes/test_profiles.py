@@ -5,7 +5,9 @@ import json
 import pytest
 from hermes_gensyn_delphi.demo import StandIn, samples
 from hermes_model import Call
-from hermes_run import PLUGIN, TOOLSETS, Hermes
+from hermes_run import PLUGIN, TOOLSETS, VERSION, Hermes
+
+pytestmark = pytest.mark.gateway
 
 MY_POSITIONS = Call("delphi_get_positions")
 
@@ -56,7 +58,13 @@ def test_profile_with_no_key_does_not_borrow_the_launchers(hermes):
 
 def test_profile_that_did_not_enable_the_plugin_is_refused(hermes):
     edge = Call("delphi_compute_edge", your_probability="0.7", implied_probability="0.6")
-    assert "not enabled" in call(hermes, "unaware", "ann", edge)["message"]
+    script = hermes.model.script(edge)
+    hermes.chats["unaware"].ask("ann", script.prompt)
+    if VERSION < (0, 21, 4):
+        assert "not enabled" in script.results[0]["message"]
+    else:  # Hermes itself now keeps each profile's plugins apart.
+        assert not [name for name in script.known if name.startswith("delphi_")]
+        assert "does not exist" in script.requests[-1]["messages"][-1]["content"]
 
 
 def test_subagent_stays_in_its_parents_profile(hermes):
@@ -70,6 +78,8 @@ def test_subagent_stays_in_its_parents_profile(hermes):
 def test_whoami_follows_the_profile_or_refuses_to_guess(hermes):
     assert "Role: owner" in hermes.chats["second"].ask("bob", "/delphi whoami").text
     assert "Role: guest" in hermes.chats["second"].ask("ann", "/delphi whoami").text
-    unscoped = hermes.chats["first"].ask("ann", "/delphi whoami").text
-    assert "testchat:ann" in unscoped and "several profiles" in unscoped
-    assert "Role" not in unscoped
+    launcher = hermes.chats["first"].ask("ann", "/delphi whoami").text
+    if VERSION < (0, 21, 4):  # Hermes names no profile for a command in the one that launched it.
+        assert "several profiles" in launcher and "Role" not in launcher
+    else:
+        assert "Role: owner" in launcher

@@ -1,13 +1,28 @@
 """The real `hermes` command, with the plugin loaded from its entry point."""
 
 import json
+import re
 import subprocess
-import sys
 
 import pytest
 from hermes_gensyn_delphi.demo import samples
+from hermes_gensyn_delphi.tools.catalog import TOOLS
 from hermes_model import Call
-from hermes_run import PLUGIN, TOOLSETS, Hermes, end
+from hermes_run import PLUGIN, PYTHON, TOOLSETS, Hermes, end
+
+pytestmark = pytest.mark.gateway
+
+SEARCHES = {
+    "delphi odds": "delphi_search_markets",
+    "prediction market odds": "delphi_search_markets",
+    "search prediction markets": "delphi_search_markets",
+    "gensyn delphi market rules": "delphi_get_market",
+    "delphi market probabilities": "delphi_get_prices",
+    "delphi price history": "delphi_get_price_history",
+    "wallet profit and loss": "delphi_get_portfolio",
+    "delphi buy quote": "delphi_quote_buy",
+    "delphi trades": "delphi_query_subgraph",
+}
 
 
 @pytest.fixture
@@ -26,7 +41,7 @@ def test_model_calls_a_tool_and_gets_its_result_as_the_local_owner(hermes):
     child = hermes.model.script(Call("delphi_get_positions"))
     script = hermes.model.script(
         Call("delphi_get_market", market_id=samples.FED_CUT),
-        Call("delphi_list_markets", limit=51),
+        Call("delphi_compute_edge", your_probability="0.7"),
         Call("delegate_task", goal=child.prompt),
         "The Fed may cut.",
     )
@@ -35,12 +50,47 @@ def test_model_calls_a_tool_and_gets_its_result_as_the_local_owner(hermes):
     market, refused, _ = script.results
     assert next(iter(market)) == "creator_notice"
     assert "Will the Fed cut rates" in market["market"]["question"]["text"]
-    assert (refused["field"], refused["problem"]) == ("limit", "out_of_range")
+    assert refused["error_type"] == "invalid_argument"
     assert child.results[0]["wallet"] == samples.WALLET
     assert hermes.callers() == ["local"] * 3
-    assert "chat_hermes" in script.offered
+    assert "chat_hermes" in script.known
 
 
+def test_terminal_that_the_gateway_started_is_not_the_owner(hermes):
+    hermes.environ["_HERMES_GATEWAY"] = "1"
+    script = hermes.model.script(Call("delphi_get_positions"))
+    hermes.run("-z", script.prompt)
+    assert script.results[0]["error_type"] == "forbidden"
+    assert hermes.callers() == ["unknown"]
+
+
+@pytest.mark.gateway(since="0.21.4")
+def test_every_tool_is_listed_and_plain_words_find_it_on_hermess_defaults(hermes):
+    script = hermes.model.script(
+        *(Call("tool_search", queries=[words]) for words in SEARCHES),
+        Call("tool_describe", names=["delphi_get_positions"]),
+        Call("tool_call", calls=[{"name": "delphi_get_positions", "arguments": {"limit": 1}}]),
+    )
+    assert hermes.run("chat", "-Q", "-q", script.prompt).returncode == 0
+    *found, described, positions = script.results
+    assert {name for name in TOOLS if name.startswith("delphi_")} <= script.known - script.offered
+    firsts = [re.findall(r"delphi_[a-z_]+", json.dumps(each))[:3] for each in found]
+    missed = [x for x, first in zip(SEARCHES, firsts, strict=True) if SEARCHES[x] not in first]
+    assert not missed, firsts
+    assert '"wallet"' in json.dumps(described)
+    assert positions["wallet"] == samples.WALLET
+    assert hermes.callers() == ["local"]
+
+
+@pytest.mark.gateway(since="0.21.4")
+def test_tools_are_given_directly_once_tool_search_is_off(hermes):
+    hermes.configure({"tools": {"tool_search": {"enabled": "off"}}})
+    script = hermes.model.script("done")
+    hermes.run("-z", script.prompt)
+    assert {name for name in TOOLS if name.startswith("delphi_")} <= script.offered
+
+
+@pytest.mark.gateway(before="0.21.4")
 def test_model_finds_and_calls_a_tool_through_tool_search(hermes):
     hermes.configure({"tools": {"tool_search": {"enabled": "on"}}})
     script = hermes.model.script(
@@ -56,7 +106,7 @@ def test_model_finds_and_calls_a_tool_through_tool_search(hermes):
 
 def test_tui_has_a_caller_of_its_own(hermes):
     script = hermes.model.script(Call("delphi_get_positions"))
-    server = [sys.executable, "-P", "-m", "tui_gateway.entry"]
+    server = [PYTHON, "-P", "-m", "tui_gateway.entry"]
     with hermes.start(command=server, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as tui:
 
         def request(method, **params):

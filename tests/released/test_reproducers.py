@@ -1,4 +1,4 @@
-"""Reports of release 1.0.0's fuzzer, one for each target. Their findings were planted."""
+"""Reports of the fuzzer of releases 1.0.0 and 1.1.0. Their findings were planted."""
 
 import json
 from pathlib import Path
@@ -19,3 +19,9 @@ def test_every_released_reproducer_still_runs(target, capsys):
     assert status == 0, err or out
     saved = json.loads(report.read_bytes())["findings"]
     assert json.loads(out)["targets"][target]["cases"] == len(saved) > 0
+
+
+def test_a_reproducer_of_release_1_1_still_runs(capsys):
+    report = REPORTS.parents[1] / "v1.1" / "fuzz-identity.json"
+    assert main(["fuzz", "--json", "--replay", str(report)]) == 0
+    assert json.loads(capsys.readouterr().out)["targets"]["identity"]["cases"] > 0

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from importlib import metadata
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import yaml
 from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.scripts.build_plugin import build
 from hermes_model import Call
-from hermes_run import PLUGIN, TOOLSETS, Hermes
+from hermes_run import ENVIRONMENT, PLUGIN, PYTHON, TOOLSETS, Hermes, distribution
 from packaging.requirements import Requirement
 
 # What the scanner of newer releases rates critical or high, each with a text that it must catch.
@@ -72,11 +71,12 @@ def test_copy_holds_no_string_that_blocks_an_install(copy, pattern):
     assert not [x.relative_to(copy) for x in files(copy) if blocking.search(x.read_text())]
 
 
+@pytest.mark.gateway(before="0.21.4")
 def test_hermess_own_engine_finds_nothing_critical_or_high(copy, tmp_path):
     scanned = shutil.copytree(copy, tmp_path / "scanned")
     (scanned / "planted.py").write_text("open('/etc/passwd')")
     with Hermes(tmp_path) as hermes:
-        done = hermes.run(str(scanned), command=[sys.executable, "-P", "-c", SCAN])
+        done = hermes.run(str(scanned), command=[PYTHON, "-P", "-c", SCAN])
     found = [
         (Path(file).relative_to(scanned).as_posix(), rule, text)
         for rule, file, text in json.loads(done.stdout)
@@ -85,14 +85,35 @@ def test_hermess_own_engine_finds_nothing_critical_or_high(copy, tmp_path):
     assert {file for file, _, _ in found} == {"planted.py"}, found
 
 
+@pytest.mark.gateway(since="0.21.4")
+def test_copy_passes_hermes_plugins_validate(copy, tmp_path):
+    # The check takes all that lies beside Hermes for a part of it. In a wheel's install that is
+    # every library, so Hermes gets a folder to itself here, as it has in its makers' install.
+    alone, wheel = tmp_path / "hermes-alone", distribution()
+    alone.mkdir()
+    for name in {file.parts[0] for file in wheel.files} - {"..", "__pycache__"}:
+        source = wheel.locate_file(name)
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, alone / name)
+    with Hermes(tmp_path) as hermes:
+        hermes.environ["PYTHONPATH"] = str(alone)
+        done = hermes.run("plugins", "validate", str(copy), "--json")
+    report = json.loads(done.stdout)
+    assert [check for check in report["checks"] if not check["ok"]] == []
+    assert {"name": "security scan", "ok": True, "detail": "safe"} in report["checks"]
+    # The one warning is for the names that hermes/host.py reads.
+    assert [text for text in report["warnings"] if not text.startswith("private core")] == []
+    assert done.returncode == 0
+
+
+@pytest.mark.gateway
 def test_copy_works_in_a_hermes_that_lacks_the_package(copy, tmp_path, upstream):
     packages = tmp_path / "site-packages"
     packages.mkdir()
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+    for entry in ENVIRONMENT.glob("lib/python3*/site-packages/*"):
         if "hermes_gensyn_delphi" not in entry.name:
             (packages / entry.name).symlink_to(entry)
     with Hermes(tmp_path, upstream) as hermes:
-        python = [sys.executable, "-SP"]
+        python = [PYTHON, "-SP"]
         hermes.environ["PYTHONPATH"] = str(packages)
         assert hermes.run("-c", "import hermes_gensyn_delphi", command=python).returncode == 1
         hermes.command = [*python, hermes.command[0]]

@@ -11,8 +11,10 @@ from hermes_gensyn_delphi.demo import Reply, StandIn, samples
 from hermes_gensyn_delphi.frontends.cli import demo, demo_bot, demo_guards, main
 from hermes_gensyn_delphi.frontends.tables import terminal
 from hermes_gensyn_delphi.gate.settings import Settings
+from hermes_gensyn_delphi.lobby import services, toolbox, turn
 from hermes_gensyn_delphi.policy import allowance
 from hermes_gensyn_delphi.policy.text import Cleaned
+from hermes_gensyn_delphi.policy.untrusted import Untrusted
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 
 
@@ -62,6 +64,7 @@ def test_demo_without_node_says_so_once(tmp_path, capsys):
 def test_demo_fails_when_hidden_text_gets_through(monkeypatch, capsys):
     monkeypatch.setattr(demo, "TOUR", {"One": demo.TOUR["The seven tools"][:1]})
     monkeypatch.setattr(demo, "GUARDS", {"Hidden": demo_guards.hidden_text})
+    monkeypatch.setattr(demo_bot, "SCENES", {})
     monkeypatch.setattr(allowance, "sanitize", lambda text, *_, **__: Cleaned(text, False, {}))
     assert main(["demo"]) == 1
     assert "FAILED" in capsys.readouterr().out
@@ -76,6 +79,24 @@ def test_guest_guard_fails_when_the_guest_gets_the_owners_wallet(
     )
     environ.update(DELPHI_POLICY=str(policy), DELPHI_WALLET_ADDRESS=samples.WALLET)
     assert not demo_guards.guest_limits(delphi, upstream)[0]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "fault", "failing"),
+    [
+        (StandIn, "answer", lambda *_: Reply(503), ["odds", "limits"]),
+        (toolbox.Toolbox, "_run", lambda *_: Untrusted("KEY=1"), ["owners_tools"]),
+        (turn, "sanitize", lambda text, *_, **__: Cleaned(text, False, {}), ["dictated_reply"]),
+        (turn, "within", lambda _: None, ["limits"]),
+        (services, "require_admitted", lambda *_: None, ["limits"]),
+    ],
+)
+def test_each_scene_of_the_lobby_fails_when_its_guard_does(
+    monkeypatch, environ, owner, name, fault, failing
+):
+    monkeypatch.setattr(owner, name, fault)
+    with demo_bot.opened(environ) as chat:
+        assert [x.__name__ for x in demo_bot.SCENES.values() if not x(chat)[0]] == failing
 
 
 def test_key_guard_fails_when_another_host_gets_the_key(delphi, upstream):

@@ -52,7 +52,10 @@ def test_message_that_starts_with_a_slash_is_a_question(running):
 
 
 def test_message_that_the_lobby_does_not_answer_stays_in_the_inbox(running):
-    scripts = blank, failed = running.model.script(""), running.model.script(Fail(500, "down"))
+    scripts = blank, failed = (
+        running.model.script("\u200b"),
+        running.model.script(Fail(500, "down")),
+    )
     tokens = [running.send(script.prompt) for script in scripts]
     thread = running.waiting(failed.prompt).thread
     running.logs(f"chat thread {thread} failed")
