@@ -90,8 +90,13 @@ class _Run:
         if "policy" in given:
             around.policies = [around.policies[0], given["policy"]]
         sent = {self._lobby.receive(x.message, x): x for x in around.visits[first:]}
+
+        def wake_at_the_last(_: object) -> None:
+            if all(x.done() for x in sent):
+                around.busy.set()
+
         for future in sent:
-            future.add_done_callback(lambda _: all(x.done() for x in sent) and around.busy.set())
+            future.add_done_callback(wake_at_the_last)
         around.busy.wait(PATIENCE_SECONDS * bool(sent))
         if "policy" in given:
             self._check_file(sent.values())

@@ -112,7 +112,8 @@ class Surroundings:
             raise ProviderError("no question")  # The sanitizer withheld the whole text.
         visit = self.visits[int(marks[-1])]
         number = sum(row["role"] == "assistant" for row in messages[at:])
-        step = visit.script[min(number, len(visit.script) - 1)] if visit.script else {"text": "Hi"}
+        script: Sequence[Data] = visit.script or [{"text": "Hi"}]
+        step = script[min(number, len(script) - 1)]
         self._turn.visit, self._turn.step = visit, step
         self._check_request(visit, number, messages, tools)
 

@@ -158,7 +158,7 @@ class Keeper:
         return self._profiles[home]
 
     def _run(self) -> None:
-        loop = None
+        loop: Any = None
         while not self._closed.is_set():
             self._wake.clear()
             if loop is None and (loop := host.gateway_loop()):

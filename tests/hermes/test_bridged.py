@@ -90,7 +90,7 @@ def test_guest_without_the_bridge_is_refused(hermes):
     assert "moody_act" not in script.offered
     assert hermes.program.processes() == before
 
-    # On a platform that is not guarded, Hermes offers the tool to everyone, and the gate refuses it.
+    # On an unguarded platform Hermes offers the tool to everyone, and the gate refuses it.
     hermes.write_policy(hermes.policy.replace('public = ["testchat"]', ""))
     (result,) = ask(hermes, "plain", words="mine").results
     hermes.write_policy(hermes.policy)
