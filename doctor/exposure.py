@@ -21,6 +21,9 @@ from .check import Check, Place
 from .fixes import access_fix, mend_policy
 from .site import Site
 
+# Each has `checks(site)`, and is run once for each profile.
+MODULES = (platforms, lobby, home_files)
+
 
 def checks(settings: Settings, policy: Policy, draft: Draft = ON_DISK) -> list[Check]:
     home, inside = settings.home(), isinstance(settings, HermesSettings)
@@ -53,7 +56,7 @@ def _of_profile(label: str, profile: Profile, policy: Policy | None, asks: bool)
         yield Check(f"exposure.{label}policy", "fail", detail, mend_policy(path), place)
     admitted = audiences(profile, plugins.platforms(profile, asks))
     site = Site(label, profile, policy, admitted, asks)
-    for module in (platforms, lobby, home_files):
+    for module in MODULES:
         yield from map(site.weighed, module.checks(site))
 
 

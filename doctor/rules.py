@@ -78,7 +78,10 @@ def _budget(policy: Policy) -> Check:
 
 def _store(url: str) -> Check:
     if url == MEMORY:
-        detail = "Each process counts alone, from zero when it starts."
+        detail = (
+            "Each process counts requests alone, from zero when it starts. Turns and tokens are"
+            " kept in a file, and outlast a restart."
+        )
         fix = 'To share the count, set store = "valkey://127.0.0.1:6379" under [limits].'
         return Check("quota.store", "pass", detail, fix)
     if not client_installed():

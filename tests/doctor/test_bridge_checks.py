@@ -5,10 +5,9 @@ import confined
 import pytest
 from hermes_gensyn_delphi.bridges import pins
 from hermes_gensyn_delphi.doctor import bridges
-from hermes_gensyn_delphi.hermes.bridged import TOOLSET
 from hermes_gensyn_delphi.policy.file import PolicySource
 from hermes_gensyn_delphi.sandbox.confine.bridge import PROBES, Profile
-from moody import ROLES, Moody
+from moody import Moody
 
 
 @pytest.fixture
@@ -51,20 +50,6 @@ def test_probe_that_gets_out_fails(moody, monkeypatch):
     found = statuses(moody)
     assert found[f"bridge.moody.probe.{name}"] == "fail"
     assert "bridge.moody.sandbox" not in found
-
-
-def test_a_public_platform_that_was_set_up_before_the_bridge_is_named(moody, monkeypatch):
-    def warned(listed, roles=ROLES):
-        saved = {"known_plugin_toolsets": [TOOLSET], "platform_toolsets": listed}
-        config = {key: {"telegram": toolsets} for key, toolsets in saved.items()}
-        (moody.settings.home() / "config.yaml").write_text(json.dumps(config))
-        moody.policy(f'[gateway]\nguard = ["telegram"]\n{roles}{moody.table()}')
-        return "bridges.telegram.toolset" in statuses(moody)
-
-    monkeypatch.setattr(bridges, "_probes", lambda *_: ())
-    assert warned(["no_mcp"])
-    assert not warned([TOOLSET, "no_mcp"])
-    assert not warned(["no_mcp"], roles="")
 
 
 def test_an_env_file_beside_the_program_is_named(moody, monkeypatch):

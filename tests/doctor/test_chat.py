@@ -78,13 +78,14 @@ def test_platform_with_other_tools_fails_and_the_fix_mends_it(doctor, tmp_path):
 
     url = {"OPERATOR_CHAT_URL": "https://chat.example"}
     check = doctor(ON, **url)["chat.tools"]
-    assert (check.status, "terminal" in check.detail) == ("fail", True)
+    assert (check.status, "Hermes's default tools" in check.detail) == ("fail", True)
     apply(check.fix)
     mended = yaml.safe_load((tmp_path / "config.yaml").read_text())
     assert doctor(mended, **url)["chat.tools"].status == "pass"
     assert doctor({**mended, "known_plugin_toolsets": {}}, **url)["chat.tools"].status == "fail"
-    mended["platform_toolsets"]["opchat"].append("web")
-    assert doctor(mended, **url)["chat.tools"].status == "fail"
+    mended["platform_toolsets"]["opchat"].append("terminal")
+    check = doctor(mended, **url)["chat.tools"]
+    assert (check.status, "terminal" in check.detail) == ("fail", True)
 
 
 def test_owners_memories_in_a_strangers_prompt_fail(doctor, tmp_path):
@@ -92,7 +93,9 @@ def test_owners_memories_in_a_strangers_prompt_fail(doctor, tmp_path):
     (tmp_path / "memories").mkdir()
     (tmp_path / "memories" / "USER.md").write_text("Lives in a lighthouse.")
     assert doctor(ON)["chat.memory"].status == "fail"
-    assert doctor(ON, parse(b'gateway.guard = ["opchat"]'))["chat.memory"].status == "pass"
+    # The lobby answers a guarded chat, and has neither the memories nor Hermes's tools.
+    guarded = doctor(ON, parse(b'gateway.guard = ["opchat"]'))
+    assert set(guarded) == {"chat.url", "chat.database"}
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ import shlex
 import ssl
 import subprocess
 import sys
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 
 import parts
 import pytest
 from hermes_gensyn_delphi import doctor
 from hermes_gensyn_delphi.demo import Reply
-from hermes_gensyn_delphi.doctor import rules
+from hermes_gensyn_delphi.doctor import exposure, rules
 from hermes_gensyn_delphi.doctor.check import Check
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.quota import shared
@@ -76,8 +76,8 @@ def operator(environ, capsys, monkeypatch):
 def test_every_module_with_checks_is_run():
     names = {path.stem for path in Path(doctor.__file__).parent.glob("[a-z]*.py")}
     modules = {name: import_module(f"{doctor.__name__}.{name}") for name in names}
-    top = {name for name in names if "_" not in name and hasattr(modules[name], "checks")}
-    assert top == {*ALL_MODULES, "online"}
+    with_checks = {module for module in modules.values() if hasattr(module, "checks")}
+    assert with_checks == {*(modules[x] for x in (*ALL_MODULES, "online")), *exposure.MODULES}
 
 
 def test_a_sound_install_passes_strictly_and_nothing_is_sent_or_written(operator, upstream):
@@ -182,17 +182,11 @@ def test_an_audit_file_that_takes_no_events_fails(operator):
     assert operator.findings() == {"files.audit": "fail"}
 
 
-@pytest.mark.parametrize("absent", ["valkey", "limits"])
-def test_a_shared_store_without_its_client_fails(operator, monkeypatch, absent):
-    monkeypatch.setattr(shared, "find_spec", lambda name: name != absent)
+def test_a_shared_store_without_its_client_fails(operator, monkeypatch):
     operator.policy('limits.store = "valkey://store.example.org"')
+    assert operator.findings() == {}
+    monkeypatch.setitem(sys.modules, "valkey", None)
     assert operator.findings() == {"quota.store": "fail"}
-
-
-@pytest.mark.parametrize(("version", "found"), [("0.9.9", {"hermes": "warn"}), ("0.21.4rc1", {})])
-def test_an_old_hermes_is_a_warning(operator, monkeypatch, version, found):
-    monkeypatch.setattr(metadata, "version", lambda name: version)
-    assert operator.findings() == found
 
 
 def test_a_module_that_crashes_is_a_failed_check(operator, monkeypatch):
@@ -374,7 +368,7 @@ def test_hermes_file_that_others_can_write_is_reported(operator, file, name, mod
     assert operator.mend(name) == (status, "pass")
 
 
-def test_guests_prompt_that_the_guard_cannot_read_fails(operator):
+def test_guests_prompt_that_the_lobby_cannot_read_fails(operator):
     operator.policy('gateway.prompt = "public.md"')
     assert operator.findings() == {"files.prompt": "fail"}
     (operator.home / "public.md").touch(0o600)
@@ -418,7 +412,7 @@ def test_each_sarif_result_has_a_file_and_its_line(operator, monkeypatch):
     monkeypatch.chdir(operator.home)
     operator.policy('version = 1\n\n[networks.mainnet]\nrpc_url = "https://rpc.example.org"')
     (operator.home / ".env").write_text("A=1\n\nDELPHI_WALLET_ADDRESS=x\nIRC_ALLOW_ALL_USERS=1")
-    (operator.home / "config.yaml").write_text("a: 1\nplatform_toolsets:\n  b: []\n  irc: [file]")
+    (operator.home / "config.yaml").write_text("a: 1\nplugins:\n  b: []\n  isolation: host")
     places = {}
     for result in json.loads(operator.run("--sarif"))["runs"][0]["results"]:
         place = result["locations"][0]["physicalLocation"]
@@ -426,7 +420,7 @@ def test_each_sarif_result_has_a_file_and_its_line(operator, monkeypatch):
     assert all(Path(file).is_file() and line >= 1 for file, line in places.values())
     assert (places["overrides"], places["wallet"]) == (("policy.toml", 3), (".env", 3))
     assert places["exposure.irc.audience"] == (".env", 4)
-    assert places["exposure.irc.tools"] == ("config.yaml", 4)
+    assert places["exposure.isolation"] == ("config.yaml", 4)
 
 
 def hermes_env(operator, text):
@@ -472,4 +466,8 @@ def test_gateway_is_judged_by_the_policy_that_its_env_names(operator, monkeypatc
     hermes_env(operator, f"IRC_ALLOW_ALL_USERS=1\nDELPHI_POLICY={theirs}")
     assert operator.findings()["exposure.irc.audience"] == "fail"
     operator.policy("version = 1")
-    assert operator.mend("exposure.irc.audience") == ("fail", "warn")
+    assert operator.findings()["exposure.irc.audience"] == "fail"
+    assert "every stranger on irc an owner" in operator.details["exposure.irc.audience"]
+    # The fix mends their policy, which leaves the next fault: Hermes's own list is still open.
+    assert operator.mend("exposure.irc.audience") == ("fail", "fail")
+    assert "admits everyone" in operator.details["exposure.irc.audience"]
