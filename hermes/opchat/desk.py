@@ -10,6 +10,7 @@ from ...chat.inbox import Inbox, Waiting
 from ...gate.budgets import DAY
 from ...gate.quota import pools
 from ...lobby.message import Message, Outcome
+from ...lobby.turn import NO_ANSWER
 from ..profiles import Profile
 from .turn import PLATFORM, TURN, Turn
 
@@ -23,14 +24,16 @@ MAX_TURNS_AT_ONCE = 3
 class _Reply:
     """The lobby's channel to a thread. It keeps the text, to be stored as the message is settled.
 
-    A refusal is not kept, since a sender would take it for the answer and stop waiting.
+    A refusal is not kept, since a sender would take it for the answer and stop waiting. Nor is
+    the apology that the lobby gives in place of a blank answer.
     """
 
     def __init__(self) -> None:
         self.parts: list[str] = []
 
     def answer(self, text: str) -> None:
-        self.parts.append(text)
+        if text != NO_ANSWER:
+            self.parts.append(text)
 
     say = answer
 
