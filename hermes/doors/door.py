@@ -121,7 +121,10 @@ class Door:
 
         `route` is what else Hermes picks a profile by: `guild_id` and `parent_chat_id`.
         """
-        return self.decider.admit(self, arrival, self.homes(arrival.message, **route))
+        homes = self.homes(arrival.message, **route)
+        if not self.decider.admit(self, arrival, homes):
+            return False
+        return not (arrival.for_bot and self.decider.command(self, arrival, homes))
 
     def admit_after(self, fault: Exception, user: str, chat: str, *, direct: bool) -> bool:
         """The same once the door has failed. Give no user for one who is not proven."""
@@ -193,7 +196,8 @@ def split(text: str, longest: int) -> list[str]:
             # Half a link would lead to another host, so the last resort is to cut before one.
             cuts = (part.rfind(gap, len(part) // 2) for gap in ("\n\n", "\n", " ", "https://"))
             part = part[: next((cut for cut in cuts if cut > 0), None)]
-        parts.append(part.removeprefix(" ").strip("\n"))
+        # The space at a cut goes, but the first line keeps its indentation.
+        parts.append((part.removeprefix(" ") if start else part).strip("\n"))
         start += len(part)
     return [part for part in parts if part.strip()]
 

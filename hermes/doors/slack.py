@@ -93,11 +93,7 @@ class SlackDoor(Door):
 
     def _is_for_hermes(self, body: Json) -> bool:
         team = _team(body)
-        arrival = self._read(body, team)
-        homes = self.homes(arrival.message, scope_id=team)
-        if not self.decider.admit(self, arrival, homes):
-            return False
-        return not (arrival.for_bot and self.decider.command(self, arrival, homes))
+        return self.admit(self._read(body, team), scope_id=team)
 
     def read_event(self, event: Any) -> Arrival:
         plain, raw = super().read_event(event), event.raw_message

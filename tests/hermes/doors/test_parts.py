@@ -31,6 +31,10 @@ def test_split_cuts_between_paragraphs_and_never_in_a_link():
     assert split("x" * 45 + LINK, 60) == ["x" * 45, LINK]
 
 
+def test_split_keeps_indentation():
+    assert split("  one two\n  three four", 14) == ["  one two", "  three four"]
+
+
 def test_name_after_an_at_sign_pings_nobody():
     assert without_pings("@ann (@bob) a@b.c @ 5") == "\uff20ann (\uff20bob) a@b.c @ 5"
 
