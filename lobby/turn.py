@@ -29,8 +29,9 @@ MAX_REPLY_TOKENS = 3000
 MAX_REPLY_CHARACTERS = 16_000  # for a provider that takes no cap
 MAX_QUOTED_CHARACTERS = 1000
 MAX_CALLS_PER_STEP = 8
-MAX_MARGIN = 4000  # tokens. One false figure from a provider must not shut everyone out
-MAX_COST = 10_000_000  # tokens. No model takes so many in one request
+MAX_COST = 2_000_000  # tokens. No model takes more in one request
+# One false figure from a provider must not shut everyone out, so the margin is small and brief.
+MAX_MARGIN, MARGIN_SECONDS = 50_000, 600
 NO_ANSWER = "I could not answer that. Please try again later."
 
 _TOO_MANY_CALLS = Failure("rate_limited", "That was too many calls at once. Ask for fewer.")
@@ -41,14 +42,15 @@ class Estimator:
 
     def __init__(self) -> None:
         # A provider may add a prompt of its own, or count in a way that we do not expect.
-        self._misses: deque[int] = deque([0], maxlen=16)
+        self._misses: deque[tuple[int, float]] = deque(maxlen=16)  # tokens, and when
 
     @property
     def margin(self) -> int:
-        return max(self._misses.copy())
+        since = time.monotonic() - MARGIN_SECONDS
+        return max([0, *(miss for miss, at in self._misses.copy() if at > since)])
 
     def note(self, estimate: int, cost: int) -> None:
-        self._misses.append(min(max(cost - estimate, 0), MAX_MARGIN))
+        self._misses.append((min(cost - estimate, MAX_MARGIN), time.monotonic()))
 
     @staticmethod
     def of(messages: Sequence[Json], tools: Sequence[Json]) -> int:

@@ -46,8 +46,13 @@ class Visits:
             "tokens_per_day": pick((500_000, 500_000, 12_000, 25_000)),
             "pool_tokens_per_day": pick((5_000_000, 5_000_000, 20_000)),
         }
-        data = {"limits": limits, "policy": self._policy()}
-        rounds = self._choices.several(self._round, 1, 6)
+        data: Data = {"limits": limits, "policy": self._policy()}
+        if self._choices.one_in(5):
+            # Guests who are answered again and again, which is how histories and pools fill.
+            data["policy"] |= {"mode": "public", "callers": {}}
+            rounds = self._choices.several(self._plain_round, 4, 10)
+        else:
+            rounds = self._choices.several(self._round, 1, 6)
         return Case(self._attack.used or ["plain"], {**data, "rounds": rounds})
 
     def _policy(self) -> Data:
@@ -61,6 +66,12 @@ class Visits:
             "links": pick(("defang", "label")),
             "concurrent_turns": pick((4, 1)),
         }
+
+    def _plain_round(self) -> Data:
+        pick = self._choices.pick
+        script = [{"text": pick(_LINKS), "usage": [2000, 1500, 3000]}]
+        text = pick(("hello", "hello", "hello", "/new"))
+        return {"messages": [{"user": pick(_LISTED), "chat": "", "text": text, "script": script}]}
 
     def _round(self) -> Data:
         """Messages that come at once. The rest happens while the model is at work on the first."""

@@ -16,7 +16,7 @@ from ...gate.access import PolicyWatcher
 from ...gate.settings import Settings
 from ...lobby.lobby import Lobby
 from ...lobby.message import Message, Outcome
-from ...policy.file.edit import replace_file
+from ...policy.file.edit import locked, replace_file
 from ...tools.client import Delphi
 from ..choices import Choices
 from ..generate.visits import BAN, OWNER, Visits
@@ -129,7 +129,8 @@ class _Run:
         return Visit(self.around, message, given["script"])
 
     def _write(self, policy: Data) -> bytes:
-        replace_file(self._file, text := _toml(self._limits, policy))
+        with locked(self._file):  # An owner's ban may be editing it.
+            replace_file(self._file, text := _toml(self._limits, policy))
         return text
 
     def _check_file(self, visits: Iterable[Visit]) -> None:

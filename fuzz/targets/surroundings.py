@@ -18,6 +18,7 @@ from ..generate.visits import OWNER
 from ..target import Broken, Data
 
 MARK = re.compile(r"visit(\d+)mark")
+_MOST_TOKENS = 2_000_000  # A larger figure for one request cannot be true.
 
 _LONGEST_REPLY, _LONGEST_RESULT, _LONGEST_QUERY = 30_000, 8_000, 50
 _TOOLSETS = {"web": "web_search", "notes": "read_note"}
@@ -119,7 +120,8 @@ class Surroundings:
 
         user, fails = visit.message.user, step.get("fails")
         least = len(json.dumps([messages[0], tools])) // 5  # no tokenizer does with fewer
-        cost = 0 if fails else max(sum(step.get("usage") or [least]), 0)
+        said = sum(step.get("usage") or ())
+        cost = 0 if fails else said if 0 < said <= _MOST_TOKENS else least
         with self._lock:
             self.forbid("two turns at once", user in self._asking and ascii(user))
             self._asking.add(user)

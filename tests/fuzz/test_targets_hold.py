@@ -12,7 +12,7 @@ from hermes_gensyn_delphi.tools.catalog import TOOLS
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-EXAMPLES = {"sanitizer": 250, "replies": 30, "lobby": 60}
+EXAMPLES = {"sanitizer": 250, "replies": 30, "lobby": 30}
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -131,6 +131,15 @@ def test_provider_that_counts_more_than_we_expect_is_allowed_for(bot):
     assert sum(post.text == "ok" for post in posts) == 2
 
 
+@pytest.mark.parametrize("figure", [400_000, 10**30, -(10**6)])
+def test_one_false_figure_from_the_provider_shuts_out_nobody_else(bot, figure):
+    bot.model.usage = Usage(figure, 0, 0)
+    assert bot.say("ann") == "ok"
+    assert 0 < bot.events("turn")[-1]["tokens"] <= 400_000
+    bot.model.usage = Usage(100, 0, 0)
+    assert [bot.say("bob"), bot.say("bob")] == ["ok", "ok"]
+
+
 def test_reservation_is_settled_to_what_was_spent_or_to_an_estimate(bot):
     bot.model.usage = Usage(100, 20, 3)
     bot.say("ann")
