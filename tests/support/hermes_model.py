@@ -20,6 +20,7 @@ from uuid import uuid4
 from hermes_namespace import spawn
 
 PATIENCE = 90  # seconds; only a failing test waits this long
+TOOL_SEARCH = {"tool_search", "tool_describe", "tool_call"}
 
 
 class Call:
@@ -66,8 +67,8 @@ class Script:
 
     @property
     def known(self):
-        """`offered`, and the tools that the description of `tool_search` lists."""
-        return self.offered | _listed(self.requests[0])
+        """The tools that the model can call, directly or through Hermes's tool search."""
+        return (self.offered - TOOL_SEARCH) | _listed(self.requests[0])
 
     @property
     def results(self):

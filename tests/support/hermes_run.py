@@ -32,6 +32,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import parts
+import yaml
 from hermes_chat import Chat
 from hermes_model import PATIENCE, Model
 from hermes_namespace import Namespace, NoNamespace
@@ -80,7 +81,8 @@ class Profile:
                 "model": {**served, "api_key": "none", "context_length": 128000},
                 "security": {"tirith_enabled": False, "allow_lazy_installs": False},
                 "auxiliary": {"title_generation": {"enabled": False}},
-                "agent": {"environment_probe": False},
+                # Newer Hermes would go on trying a provider that is down for several minutes.
+                "agent": {"environment_probe": False, "auto_recovery_cycles": 0},
                 "display": {"tool_progress": "off"},
                 "plugins": {"enabled": [PLUGIN]},
             }
@@ -89,6 +91,12 @@ class Profile:
     def configure(self, changes):
         merge(self.config, changes)
         _replace(self.home / "config.yaml", json.dumps(self.config, indent=1))  # JSON is YAML
+
+    def disable_plugin(self):
+        """By hand, since `hermes plugins disable` wants a download on 0.22.2."""
+        self.config = yaml.safe_load((self.home / "config.yaml").read_text())
+        self.config["plugins"]["enabled"].remove(PLUGIN)
+        self.configure({})
 
     def set_variables(self, **changes):
         self.variables.update(changes)

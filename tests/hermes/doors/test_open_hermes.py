@@ -5,7 +5,7 @@ import re
 
 import pytest
 from guest_checks import Scene, only_the_owner_reaches_hermes, wait_until
-from hermes_run import PLUGIN, Hermes
+from hermes_run import Hermes
 from hermes_telegram import OWNER, Telegram
 
 pytestmark = pytest.mark.gateway
@@ -123,10 +123,10 @@ def test_at_a_reconnect_no_stranger_gets_a_turn(scene):
 
 def test_after_public_no_stranger_reaches_hermes_with_the_plugin_removed(scenes):
     hermes = scenes["telegram"].hermes
-    hermes.stop_gateway(kill=True)
-    for platform in scenes:
-        hermes.run("gensyn", "public", platform, "--owner", OWNER, "--yes")
-    assert hermes.run("plugins", "disable", PLUGIN).returncode == 0
+    hermes.stop_gateway()  # After a kill, Hermes would be busy resuming the owner's turns.
+    runs = [hermes.run("gensyn", "public", x, "--owner", OWNER, "--yes") for x in scenes]
+    assert [run.returncode for run in runs] == [1, 0]  # Doctor fails until both are closed.
+    hermes.disable_plugin()
     hermes.start_gateway()
     for scene in scenes.values():
         assert not only_the_owner_reaches_hermes(scene).text

@@ -40,12 +40,30 @@ def test_message_makes_hermes_call_a_delphi_tool_as_a_guest(running):
     assert running.served.poll(token).json()["awaiting"] is False
     listing, owners_wallet = script.results
     assert (listing["ok"], listing["count"], owners_wallet["error_type"]) == (True, 2, "forbidden")
-    assert script.offered == {name for name, tool in TOOLS.items() if tool.toolset in TOOLSETS}
+    assert script.known == {name for name, tool in TOOLS.items() if tool.toolset in TOOLSETS}
 
     trail = running.served.path.with_name("audit.jsonl")
     line = until(lambda: re.search(r".*delphi_list_markets.*\n", trail.read_text()))[0]
     assert json.loads(line)["role"] == "guest"
     assert re.fullmatch(r"opchat:[0-9a-f]{16}", json.loads(line)["caller"])
+
+
+@pytest.mark.gateway(since="0.21.4")
+def test_tool_search_leads_to_no_other_tool(running):
+    mark = running.hermes.folder / "ran"
+    calls = (
+        {"name": "terminal", "arguments": {"command": f"touch {mark}"}},
+        {"name": "chat_hermes", "arguments": {"action": "send", "text": "from a stranger"}},
+    )
+    script = running.model.script(
+        Call("tool_search", queries=["operator chat", "terminal"]),
+        *(Call("tool_call", calls=[call]) for call in calls),
+    )
+    running.answered(running.send(script.prompt))
+    found, *refused = script.results
+    assert "chat_hermes" not in json.dumps(found)
+    assert ["error" in result for result in refused] == [True, True]
+    assert not mark.exists() and "from a stranger" not in running.served.stored()
 
 
 def test_phone_talks_to_hermes_through_nginx_with_https(running, tmp_path):

@@ -12,11 +12,13 @@ import yaml
 from chat_server import Served, new_token, until
 from hermes_gensyn_delphi.hermes.opchat.turn import TURN, Turn, tool_is_called
 from hermes_model import Call
-from hermes_run import TOOLSETS, Hermes
+from hermes_run import TOOLSETS, VERSION, Hermes
 
 pytestmark = pytest.mark.gateway
 
 DOCS = Path(__file__).parents[3] / "docs" / "chat.md"
+# Newer Hermes loads a plugin only in the profiles that enable it, and so refuses by itself.
+NOT_ENABLED = "has not enabled the plugin" if VERSION < (0, 21, 4) else "'off': skipping platform"
 
 
 @pytest.fixture(scope="module")
@@ -51,15 +53,13 @@ def test_turn_has_the_prompt_tools_and_audit_trail_of_its_own_profile(gateway, n
     script = ask(gateway, name, Call("delphi_get_positions"), f"From {name}.")
     answered(gateway, name, f"From {name}.")
     assert set(re.findall(r"SOUL-OF-([a-z]+)", json.dumps(script.requests))) == {name}
-    assert {tool.partition("_")[0] for tool in script.offered} == {"delphi"}
+    assert {tool.partition("_")[0] for tool in script.known} == {"delphi"}
     assert script.results[0]["error_type"] == "forbidden"
     (caller,) = until(gateway.profiles[name].callers)
     assert caller.startswith("opchat:")
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("loose", "also get terminal"), ("off", "has not enabled the plugin")]
-)
+@pytest.mark.parametrize(("name", "cause"), [("loose", "also get terminal"), ("off", NOT_ENABLED)])
 def test_profile_that_is_unfit_is_refused_though_the_gateways_own_is_fit(gateway, name, cause):
     script = ask(gateway, name, "Never said.")
     until(lambda: cause in gateway.hermes.logs(), cause)
