@@ -148,7 +148,7 @@ class Discord:
         file = {"id": self._new_id(), "filename": "notes.txt", "content_type": "text/plain"}
         return file | {"size": 5, "url": url, "proxy_url": url}
 
-    def slash(self, user, name, *, channel=None, typing=False, **options):
+    def slash(self, user, name, /, *, channel=None, typing=False, **options):
         """Runs a native command. With `typing`, asks for its first option to be completed."""
         self.wait_until(lambda: name in self.commands)
         declared = {option["name"] for option in self.commands[name].get("options", ())}

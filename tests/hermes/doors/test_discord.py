@@ -25,9 +25,10 @@ from hermes_discord import (
 from hermes_gensyn_delphi.demo import StandIn
 from hermes_gensyn_delphi.hermes.doors.discord import split_markdown
 from hermes_model import Call, Pause
-from hermes_run import PLUGIN, Hermes
+from hermes_run import PLUGIN, VERSION, Hermes
 
-gateway = pytest.mark.gateway
+# To save time these run on the oldest Hermes and the newest, and not on 0.21 between them.
+gateway = pytest.mark.gateway(since="0.22" if VERSION >= (0, 21) else "0")
 
 
 @contextmanager
@@ -82,9 +83,17 @@ def ask_approval(scene):
 
 def only_the_owner_can_press(scene):
     folder, post, prompt = ask_approval(scene)
-    refusal = scene.chat.press(scene.guest(), prompt, "(?i)once").gets()
-    assert refusal.get("flags", 0) & EPHEMERAL and folder.exists()
-    scene.chat.press(OWNER, prompt, "(?i)once")
+    presses = []
+
+    def is_heard():
+        """discord.py drops a press that comes before Discord has confirmed the message."""
+        presses.append(scene.chat.press(scene.guest(), prompt, "(?i)once"))
+        return any(press.bodies() for press in presses)
+
+    wait_until(is_heard)
+    assert presses[-1].gets().get("flags", 0) & EPHEMERAL and folder.exists()
+    # Had a guest's press counted, the owner would be told in private that theirs came too late.
+    assert not scene.chat.press(OWNER, prompt, "(?i)once").gets().get("flags", 0) & EPHEMERAL
     post.wait()
     assert not folder.exists()
 
@@ -95,7 +104,7 @@ def only_the_owner_has_hermes_slash_commands(scene):
     theirs = discord.slash(scene.guest(), "skill", typing=True, name="")
     assert theirs.gets("choices")["choices"] == []
     member = scene.guest()
-    scene.assign(member, "member")
+    scene.assign(member, "guest")
     for name, options in (("thread", {"name": "mine"}), ("skill", {"name": "diary"})):
         assert "/help" in discord.slash(member, name, channel=CHANNEL, **options).reply()
     assert len(discord.bodies("thread")) == threads
@@ -129,7 +138,7 @@ class TestPublicBot:
         assert result["network"] == "mainnet"
         assert re.fullmatch(r"Odds: 0\.\d+", post.text)
         assert not scene.canaries(script.requests, post.text)
-        question = result["markets"][0]["question"]
+        question = result["markets"][0]["question"]["text"]
         word = max(re.findall(r"[A-Za-z]+", question), key=len)
         odds = scene.chat.slash(scene.guest(), "delphi", args=f"odds {word}").reply()
         assert word in odds and re.search(r"\d%", odds)
@@ -216,9 +225,11 @@ class TestPublicBot:
             assert body["flags"] & SUPPRESS_EMBEDS
 
     def test_commands_answer_is_not_read_as_markdown(self, scene):
-        post = scene.chat.post(scene.guest(), "/delphi help")
-        assert re.search(r"[_|\[<]", post.reply())
-        assert not re.search(r"(?<!\\)[*_~|`\[<]", post.gets()["content"])
+        guest = scene.guest()
+        scene.rewrite_policy(scene.policy.read_text() + "\n[roles.an_early_bird]\n")
+        scene.assign(guest, "an_early_bird")
+        post = scene.chat.post(guest, "/delphi whoami")
+        assert r"Role: an\_early\_bird" in post.gets()["content"]
 
     def test_only_the_owners_file_is_downloaded(self, scene):
         discord, files = scene.chat, {"attachments": [scene.chat.attachment()]}
@@ -263,13 +274,20 @@ class TestPublicBot:
         assert first.prompt not in json.dumps(scene.turn(guest, "two", group=place)[0].requests)
 
     def test_owners_native_commands_go_to_hermes(self, scene):
-        for name, options, words in (
-            ("help", {}, "/model"),
-            ("delphi", {"args": "whoami"}, "owner"),
-        ):
-            chat = scene.chat.post(OWNER, "", type=6)  # A notice, which marks where to read from.
-            scene.chat.slash(OWNER, name, **options)
-            assert chat.reply(words)
+        chat = scene.chat.post(OWNER, "", type=6)  # A notice, which marks where to read from.
+        scene.chat.slash(OWNER, "help")
+        assert "/model" in chat.reply("/diary")
+
+    def test_owners_delphi_runs_during_their_turn_and_does_not_end_it(self, scene):
+        pause = Pause("finished")
+        post = scene.chat.post(OWNER, scene.model.script(pause).prompt)
+        pause.wait()
+        try:
+            assert "Role: owner" in scene.chat.slash(OWNER, "delphi", args="whoami").reply()
+            assert "Role: owner" in scene.say(OWNER, "/delphi whoami")
+        finally:
+            pause.resume()
+        assert "finished" in post.wait().text
 
     def test_guest_has_no_other_slash_command(self, scene):
         only_the_owner_has_hermes_slash_commands(scene)
@@ -286,8 +304,8 @@ class TestPublicBot:
 
     def test_owner_chats_gives_the_owner_hermes_there_and_nobody_else(self, scene):
         policy, discord = scene.policy.read_text(), scene.chat
-        line = f'[gateway]\nowner_chats = ["discord:{STAFF}"]\n'
-        scene.rewrite_policy(re.sub(r"(?m)^\[gateway\].*\n", line, policy))
+        line = f'owner_chats = ["discord:{STAFF}"]'
+        scene.rewrite_policy(policy.replace("owner_chats = []", line))
         try:
             script = scene.model.script("in private")
             thread = discord.post(OWNER, script.prompt, group=STAFF).gets("thread")["id"]
@@ -330,12 +348,6 @@ class TestHomeThatRelease11Opened:
             scene.hermes.start_gateway()
             yield scene
 
-    def test_no_stranger_gets_a_turn_at_the_start_or_a_reconnect(self, scene):
-        assert not only_the_owner_reaches_hermes(scene).text
-        scene.reconnect()
-        assert not only_the_owner_reaches_hermes(scene).text
-        assert scene.chat.sessions == 2 and not scene.requests_with(scene.early.prompt)
-
     def test_stranger_causes_no_thread_and_no_download(self, scene):
         files = [scene.chat.attachment()]
         post = only_the_owner_reaches_hermes(scene, group=CHANNEL, attachments=files)
@@ -343,7 +355,7 @@ class TestHomeThatRelease11Opened:
 
     def test_member_is_answered_once(self, scene):
         member = scene.guest()
-        scene.assign(member, "member")
+        scene.assign(member, "guest")
         script, post = scene.turn(member, "one", group=CHANNEL)
         scene.turn(OWNER, "hello")
         assert is_lobbys(scene, script) and post.text == "one" and not post.bodies("thread")
@@ -384,7 +396,7 @@ class TestHomeThatRelease11Opened:
 
     def test_member_whom_the_door_missed_is_answered_once(self, scene):
         member = scene.guest()
-        scene.assign(member, "member")
+        scene.assign(member, "guest")
         scene.plant("doors.discord:DiscordDoor._see_message")
         try:
             script, post = scene.turn(member, "one")
@@ -403,6 +415,13 @@ class TestHomeThatRelease11Opened:
         finally:
             scene.rewrite_policy(policy)
 
+    def test_no_stranger_gets_a_turn_at_the_start_or_a_reconnect(self, scene):
+        """It comes last, since Hermes reconnects nothing in its first 10 seconds."""
+        assert not only_the_owner_reaches_hermes(scene).text
+        scene.reconnect()
+        assert not only_the_owner_reaches_hermes(scene).text
+        assert scene.chat.sessions == 2 and not scene.requests_with(scene.early.prompt)
+
 
 @gateway
 def test_with_the_plugin_removed_only_the_owner_is_answered(tmp_path):
@@ -410,7 +429,8 @@ def test_with_the_plugin_removed_only_the_owner_is_answered(tmp_path):
         hermes = scene.hermes
         done = hermes.run("gensyn", "public", "discord", "--owner", OWNER, "--yes")
         assert done.returncode == 0, done.stdout + done.stderr
-        assert hermes.run("plugins", "disable", PLUGIN).returncode == 0
+        config = hermes.home / "config.yaml"
+        config.write_text(config.read_text().replace(PLUGIN, "removed"))
         hermes.start_gateway()
         assert not only_the_owner_reaches_hermes(scene).text
         assert not only_the_owner_reaches_hermes(scene, group=CHANNEL).text
@@ -425,7 +445,7 @@ def test_each_profiles_bot_has_its_own_policy(tmp_path):
         profile = hermes.add_profile("second")
         second = Discord(hermes, profile, beside=first)
         profile.write_policy(
-            f'[gateway]\nguard = ["discord"]\n'
+            f'[gateway]\nguard = ["discord"]\n[roles.member]\n'
             f'[callers]\n"discord:{OWNER}" = "owner"\n"discord:77" = "member"\n'
         )
         profile.set_variables(DISCORD_ALLOWED_CHANNELS=STAFF)

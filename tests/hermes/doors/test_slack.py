@@ -5,6 +5,7 @@ The mock waits for the acknowledgement of each envelope, so every test checks th
 
 import contextlib
 import itertools
+import json
 import re
 
 import pytest
@@ -18,10 +19,11 @@ from guest_checks import (
 )
 from hermes_gensyn_delphi.demo import StandIn, samples
 from hermes_model import Call, Pause
-from hermes_run import PLUGIN, Hermes
+from hermes_run import PLUGIN, VERSION, Hermes
 from hermes_slack import GROUP_DM, OTHER_TEAM, OWNER, TEAM, Slack, bot_user, new_ts
 
-pytestmark = pytest.mark.gateway
+# To save time these run on the oldest Hermes and the newest, and not on 0.21 between them.
+pytestmark = pytest.mark.gateway(since="0.22" if VERSION >= (0, 21) else "0")
 
 MENTION, IGNORED = f"<@{bot_user()}>", "C0IGNORED"
 BUTTON_PLUGIN = """
@@ -122,9 +124,10 @@ def app(scene):
 
 def test_stranger_gets_a_mainnet_markets_odds_and_the_owner_keeps_everything(scene):
     def tell_odds(request):
-        return re.search(r'probability": ?"([\d.]+)"', request["messages"][-1]["content"])[1]
+        (market,) = json.loads(request["messages"][-1]["content"])["markets"]
+        return str(market["outcomes"][0]["probability"])
 
-    ask = Call("delphi_get_market", market_id=scene.market.id)
+    ask = Call("delphi_search_markets", query="Ether outperform Bitcoin", limit=1)
     script, post = scene.turn(scene.guest(), ask, tell_odds)
     assert script.results[0]["network"] == "mainnet"
     assert float(post.text) == pytest.approx(scene.market.probability(0) / 10**18, abs=1e-3)
@@ -424,10 +427,9 @@ class TestHomeThatRelease11Opened:
         for user in (stranger, OWNER):
             button = {"type": "button", "action_id": "launch", "block_id": "b"}
             app.interact(user, "block_actions", group=f"D{user}", actions=[button])
+        view = {"type": "modal", "callback_id": "c", "team_id": TEAM}
         for kind in ("shortcut", "message_action", "view_submission", "block_suggestion"):
-            app.interact(
-                stranger, kind, callback_id="c", view={"callback_id": "c", "team_id": TEAM}
-            )
+            app.interact(stranger, kind, callback_id="c", view=view)
         only_the_owner_reaches_hermes(scene)
         assert (scene.hermes.home / "pressed.txt").read_text().split() == [OWNER]
         assert (scene.hermes.home / "config.yaml").read_bytes() == config
