@@ -136,13 +136,15 @@ class Audience:
 
 def audiences(profile: Profile, added: PluginPlatforms) -> dict[str, Audience]:
     """Of each platform that is turned on."""
-    return {name: audience(profile, added, name) for name in sorted(_platforms(profile, added))}
+    on = {name for reading in profile.readings for name in _platforms(reading, added)}
+    return {name: audience(profile, added, name) for name in sorted(on)}
 
 
 def audience(profile: Profile, added: PluginPlatforms, platform: str) -> Audience:
     """Whom the platform admits, or would if it were turned on."""
-    reader = _Reader(profile, platform, *added.get(platform, (None, None)))
-    return Audience(platform, reader.users, () if platform in KEYED else tuple(reader.routes()))
+    readers = [_Reader(x, platform, *added.get(platform, (None, None))) for x in profile.readings]
+    routes = dict.fromkeys(route for reader in readers for route in reader.routes())
+    return Audience(platform, readers[0].users, () if platform in KEYED else tuple(routes))
 
 
 def prefix(platform: str) -> str:

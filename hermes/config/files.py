@@ -137,10 +137,13 @@ class Dotenv(NamedTuple):
     unclear: list[int]  # lines that Hermes skips, or reads as several
     marked: bool  # it starts with UTF-8's byte-order mark
 
-    def load(self, environ: Mapping[str, str], *, override: bool = True) -> dict[str, str]:
+    def load(
+        self, environ: Mapping[str, str], *, override: bool = True, once: bool = False
+    ) -> dict[str, str]:
         """The variables that a running gateway ends up with.
 
-        It loads the file at each turn, so a ${NAME} that a later line sets gets that value too.
+        Hermes 0.19 loads the file at each turn, so a ${NAME} that a later line sets gets that
+        value too. Newer ones leave it blank, as `once` does.
         """
         variables, kept = dict(environ), {} if override else environ
         for _ in range(_RELOADS):
@@ -154,7 +157,7 @@ class Dotenv(NamedTuple):
                     if (size := size + len(parts[-1])) > 4 * MAX_BYTES:
                         raise Unreadable(self.file, "grows too large as ${...} is filled in", line)
                 variables[name] = "".join(parts)
-            if variables == before:
+            if once or variables == before:
                 break
         return variables
 

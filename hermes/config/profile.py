@@ -6,6 +6,7 @@ import shlex
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +24,22 @@ _TILDE = (
 
 
 class Profile:
-    def __init__(self, home: Path, environ: Mapping[str, str], draft: Draft = ON_DISK) -> None:
+    def __init__(
+        self, home: Path, environ: Mapping[str, str], draft: Draft = ON_DISK, *, once: bool = False
+    ) -> None:
         """Raises `Unreadable`."""
-        self.home, self.environ, self.draft = home, environ, draft
+        self.home, self.environ, self.draft, self._once = home, environ, draft, once
         self.config_file, self.env_file = home / "config.yaml", home / ".env"
         own = files.dotenv(self.env_file, draft)
-        self.variables = own.load(environ)
+        self.variables = own.load(environ, once=once)
         if any(x.startswith("~") for x in (str(home), own.load({}).get("HERMES_HOME", ""))):
             raise Unreadable(Path("HERMES_HOME"), _TILDE)
         spare = [files.dotenv(home / name, draft) for name in (".op.env", "hermes-agent/.env")]
         for file in spare:
-            self.variables = file.load(self.variables, override=False)
+            self.variables = file.load(self.variables, override=False, once=once)
         managed = Path(self.variables.get("HERMES_MANAGED_DIR", "").strip() or _MANAGED)
         self.dotenvs = [*spare, own, files.dotenv(managed / ".env")]  # the last wins
-        self.variables = self.dotenvs[-1].load(self.variables)
+        self.variables = self.dotenvs[-1].load(self.variables, once=once)
 
         self.yamls = {x: files.yaml(x, draft) for x in (self.config_file, managed / "config.yaml")}
         try:
@@ -62,7 +65,19 @@ class Profile:
         ours = {x.name for dotenv in self.dotenvs for x in dotenv.assignments}
         environ = {k: v for k, v in self.environ.items() if k not in ours and "_ALLOW" in k}
         shared = {"HOME", "HERMES_MANAGED_DIR"} & self.variables.keys()
-        return Profile(home, environ | {x: self.variables[x] for x in shared}, self.draft)
+        environ |= {name: self.variables[name] for name in shared}
+        return Profile(home, environ, self.draft, once=self._once)
+
+    @cached_property
+    def readings(self) -> list["Profile"]:
+        """This profile, and the same as newer Hermes reads it, if a ${NAME} could differ there."""
+        assignments = [x for dotenv in self.dotenvs for x in dotenv.assignments]
+        if not any("${" in x.value for x in assignments) and not self.inherited():
+            return [self]
+        # Inside Hermes the environment already holds what the later lines set.
+        ours = {x.name for x in assignments}
+        environ = {name: value for name, value in self.environ.items() if name not in ours}
+        return [self, Profile(self.home, environ, self.draft, once=True)]
 
     def inherited(self) -> Mapping[str, str]:
         """The variables of a gateway that serves this profile too. They count for blank ones."""

@@ -2,16 +2,17 @@
 
 import json
 import random
+import re
 import shutil
 
 import pytest
 import yaml
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.hermes.config import writing
-from hermes_gensyn_delphi.hermes.config.audience import audiences
+from hermes_gensyn_delphi.hermes.config.audience import FORCED, audiences
 from hermes_gensyn_delphi.hermes.config.profile import Profile
 from hermes_gensyn_delphi.hermes.public.plan import opening
-from hermes_run import PYTHON, Hermes, merge
+from hermes_run import PYTHON, VERSION, Hermes, merge
 
 pytestmark = pytest.mark.gateway
 
@@ -37,6 +38,8 @@ for number, (case, name, environ) in enumerate(json.load(open(sys.argv[1]))):
     for _ in range(2):  # the `hermes` program loads it, and then the gateway does
         load_hermes_dotenv(hermes_home=home)
     importlib.reload(pairing)  # it chooses its folder once
+    if loader := sys.modules.get("gateway.config_loader"):
+        importlib.reload(loader)  # it remembers that the last case's config.yaml opened all
     door, platform = GatewayAuthorizationMixin(), Platform(name)
     door.config, door.pairing_store = load_gateway_config(), pairing.PairingStore()
     on = platform in door.config.platforms and door.config.platforms[platform].enabled
@@ -130,6 +133,16 @@ def generate(chance, newer):
     return platform, text.encode(encoding), config, shell
 
 
+def is_forced_on(platform, config):
+    """By a variable, against config.yaml. Newer Hermes leaves such a platform off."""
+    return platform in FORCED and bool(re.search(r'"enabled": (false|"no")', json.dumps(config)))
+
+
+def names_a_later_line(env):
+    """Newer Hermes leaves such a ${NAME} blank."""
+    return bool(re.search(rb"\$\{(V\d)\}\s+\1=", env.replace(b"\0", b"")))
+
+
 def verdict(home, platform, shell):
     audience = audiences(Profile(home, shell), {}).get(platform)
     if not audience:
@@ -170,9 +183,12 @@ def answers(tmp_path_factory):
             paired = home / chance.choice(["pairing", "platforms/pairing"])
             paired.mkdir(parents=True)
             (paired / f"{platform}-approved.json").write_text('{"7": {}}')
-        cases.append((case, newer, verdict(home, platform, shell)))
+        is_forced = is_forced_on(platform, config)
+        disputed = newer or is_forced or names_a_later_line(env)
+        cases.append((case, disputed, verdict(home, platform, shell)))
         asked.append([str(home), platform, shell])
-        if copy := closed_copy(home, platform, shell):
+        is_off = is_forced and VERSION >= (0, 21, 4)
+        if not is_off and (copy := closed_copy(home, platform, shell)):
             closed.append((case, [str(copy), platform, shell]))
     (folder / "asked.json").write_text(json.dumps([*asked, *(x for _, x in closed)]))
     with Hermes(folder) as hermes:
@@ -189,7 +205,7 @@ def test_doctor_never_finds_fewer_people_than_hermes_admits(answers):
 
 def test_doctor_finds_exactly_whom_hermes_admits_where_its_releases_agree(answers):
     assert not [
-        (x, ours, real) for x, newer, ours, real in answers[0] if ours != real and not newer
+        (x, ours, real) for x, disputed, ours, real in answers[0] if ours != real and not disputed
     ]
     assert all(sum(real == reach for *_, real in answers[0]) >= 20 for reach in REACH)
 
@@ -197,3 +213,12 @@ def test_doctor_finds_exactly_whom_hermes_admits_where_its_releases_agree(answer
 def test_after_public_hermes_admits_the_owner_alone_and_offers_no_pairing_code(answers):
     assert not [(case, real) for case, real in answers[1] if real != ["nobody", True]]
     assert len(answers[1]) >= 40
+
+
+@pytest.mark.parametrize("environ", [{}, {"ME": "42"}], ids=["outside Hermes", "inside"])
+def test_list_that_newer_hermes_leaves_blank_does_not_hide_the_switch(tmp_path, environ):
+    env = f"{TURN_ON['telegram']}\nGATEWAY_ALLOW_ALL_USERS=true\n"
+    (tmp_path / ".env").write_text(env + "TELEGRAM_ALLOWED_USERS=${ME}\nME=42")
+    assert verdict(tmp_path, "telegram", environ) == "strangers"
+    (tmp_path / ".env").write_text(env + "ME=42\nTELEGRAM_ALLOWED_USERS=${ME}")
+    assert verdict(tmp_path, "telegram", environ) == "nobody"
