@@ -54,6 +54,11 @@ class Bot:
     def guest_turn(self) -> None:
         self.guest_writes().reply(ANSWER)
 
+    def crowd_writes(self, guests: int) -> None:
+        with self.chat.together():
+            for _ in range(guests):
+                self.guest_writes()
+
     def owner_turn(self) -> float:
         """The seconds from the owner's message to its request at the model."""
         reached = []
@@ -66,6 +71,13 @@ class Bot:
         prompt, began = self.model.script(step).prompt, time.perf_counter()
         self.chat.ask(OWNER, prompt)
         return reached[0] - began
+
+    def finish_crowd(self) -> None:
+        """Lets the model answer at once, and waits until the bot has nothing more to send."""
+        self.delay, sent = 0.0, -1
+        while sent != len(self.chat.messages):
+            sent = len(self.chat.messages)
+            time.sleep(MODEL_SECONDS)
 
     def cpu(self, work: Callable[[], object], count: int, resting: float = 0.0) -> float:
         """The gateway's CPU seconds for one `work`, less what it uses in that time at rest."""
@@ -86,19 +98,25 @@ def measure(bot: Bot, guests: int, waves: int, turns: int) -> dict[str, Any]:
         "guest_cpu": bot.cpu(bot.guest_turn, 5 * turns, resting),
         "agent_cpu": bot.cpu(bot.owner_turn, turns, resting),
     }
-    bot.delay = MODEL_SECONDS
-    run["idle"] = [bot.owner_turn() for _ in range(waves * SAMPLES_IN_A_WAVE)]
-    run |= {"behind": [], "during": [], "memory": [bot.process.memory_info().rss]}
+    run |= {"idle": [], "behind": [], "during": [], "memory": [bot.process.memory_info().rss]}
     for _ in range(waves):
-        with bot.chat.together():
-            for _ in range(guests):
-                bot.guest_writes()
+        # Idle and crowded samples take turns, so that a change in the machine's load, or the
+        # owner's growing history, weighs on both alike.
+        bot.finish_crowd()
+        bot.delay = MODEL_SECONDS
+        run["idle"] += [bot.owner_turn() for _ in range(SAMPLES_IN_A_WAVE)]
+        bot.crowd_writes(guests)
         run["behind"].append(bot.owner_turn())
         for _ in range(SAMPLES_IN_A_WAVE):
             served = bot.guests_served
             run["during"].append(bot.owner_turn())
             if bot.guests_served == served:
                 sys.exit("no guest was being answered while the owner was timed")
+        run["memory"].append(bot.process.memory_info().rss)
+    # The quotas count up to 20,000 callers one by one, so only more crowds show a bound on memory.
+    for _ in range(3 * waves):
+        bot.crowd_writes(guests)
+        bot.chat.post(OWNER, "/delphi whoami").reply("owner")  # It is read after the whole crowd.
         run["memory"].append(bot.process.memory_info().rss)
     return run
 

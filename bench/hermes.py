@@ -52,12 +52,13 @@ def lobby(rig: Rig) -> Iterator[Row]:
         times = Timings(run[name])
         ratio = times.median / idle.median
         yield Row(f"The same {when}", f"{times}, {figure(ratio)}x idle", "at most 2x", ratio <= 2)
-    before, first, *_, last = run["memory"]
+    memory, crowds = run["memory"], len(run["memory"]) - 1
+    before, first, late, last = (memory[count] / MB for count in (0, 1, crowds - waves, crowds))
     yield Row(
-        f"The gateway's memory: idle, after one such crowd, and after {waves}",
-        f"{figure(before / MB)}, {figure(first / MB)} and {figure(last / MB)} MB",
-        "under 10% more after the first",
-        last < 1.1 * first,
+        f"The gateway's memory: idle, and after 1, {crowds - waves} and {crowds} such crowds",
+        f"{figure(before)}, {figure(first)}, {figure(late)} and {figure(last)} MB",
+        f"under 2% more over the last {waves}",
+        last < 1.02 * late,
     )
     guest, agent = run["guest_cpu"], run["agent_cpu"]
     yield Row(
