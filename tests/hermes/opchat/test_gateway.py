@@ -66,6 +66,7 @@ def test_tool_search_leads_to_no_other_tool(running):
     assert not mark.exists() and "from a stranger" not in running.served.stored()
 
 
+@pytest.mark.gateway(before="0.21.4")  # The browser and nginx show nothing new on a newer one.
 def test_phone_talks_to_hermes_through_nginx_with_https(running, tmp_path):
     script = running.model.script(Call("delphi_list_markets", limit=1), "One market is open.")
     with (
