@@ -158,10 +158,11 @@ class Keeper:
         return self._profiles[home]
 
     def _run(self) -> None:
-        loop: Any = None
+        is_looking = False
         while not self._closed.is_set():
             self._wake.clear()
-            if loop is None and (loop := host.gateway_loop()):
+            if not is_looking and (loop := host.gateway_loop()):
+                is_looking = True
                 loop.call_soon_threadsafe(self._look)
             homes = {self._home or home for home, _ in host.adapters()}
             for home in {*homes, *self._profiles.copy()}:
