@@ -1,6 +1,5 @@
 """A bot that release 1.1 opened. Hermes admits everyone there, so the doors stand alone."""
 
-import json
 import re
 
 import pytest
@@ -130,4 +129,6 @@ def test_after_public_no_stranger_reaches_hermes_with_the_plugin_removed(scenes)
     hermes.start_gateway()
     for scene in scenes.values():
         assert not only_the_owner_reaches_hermes(scene).text
-    assert "delphi_search_markets" not in json.dumps(hermes.model.requests[-1])
+    # In a new conversation, since Hermes 0.22 keeps an old one's list of tools.
+    script, _ = scenes["testchat"].turn(OWNER, "hello", group="new")
+    assert "terminal" in script.known and "delphi_search_markets" not in script.known
