@@ -19,12 +19,14 @@ from pathlib import Path
 
 import trustme
 
-from ..bridges import confined, rights
+from ..bridges import confined
 from ..bridges.client import Client
 from ..bridges.fault import BridgeFault
 from ..bridges.lines import Lines
+from ..bridges.traffic import Traffic
 from ..demo import samples
 from ..gate.settings import Settings
+from ..policy.decide import decide
 from ..policy.file import parse
 from ..policy.networks import NETWORKS
 from ..sandbox.confine import Unavailable
@@ -172,9 +174,9 @@ def _bridge(rig: Rig, delphi: Delphi, command: Sequence[str], backend: str) -> S
 
     @contextmanager
     def side() -> Iterator[Lines]:
-        traffic = confined.traffic(bridge, policy, settings, delphi._pipeline.shared())
+        traffic = Traffic(bridge, policy, delphi.runtime, delphi._runtimes.upstream().broker)
         with (
-            traffic.call(policy, rights.admit(policy, "local", bridge), math.inf),
+            traffic.call(policy, decide(policy, "local"), math.inf),
             profile.start(traffic.route, traffic.env) as running,
         ):
             yield Lines(running.stdin, running.stdout, running.stderr)

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..chat.database import Database
+from ..chat.database import ChatDatabase
 from ..chat.threads import Threads
 from .figures import HEADER, Row, Timings, Unmeasurable, hardware
 
@@ -28,7 +28,7 @@ TEXT = "May I deploy the release candidate to staging tonight, or should it wait
 def fill(path: Path, messages: int) -> list[tuple[str, int]]:
     """Each thread's token, and the cursor before its last message. Threads are interleaved."""
     tokens = [secrets.token_urlsafe(32) for _ in range(messages // PER_THREAD)]
-    with Database(path, create=True) as database:
+    with ChatDatabase(path, create=True) as database:
         with database.transaction() as sql:
             pass
         sql.execute("PRAGMA synchronous = OFF")  # for the filling only

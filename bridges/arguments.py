@@ -8,9 +8,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ..base.strict_json import is_small
 from ..gate.arguments import Arguments, Problem
-from ..gate.failure import Failure
-from ..policy.strict_json import is_small
+from ..policy.failure import Failure
 from .client import Json
 
 MAX_CHARACTERS = 256_000

@@ -1,36 +1,38 @@
-"""The path of a call to a bridge's tool.
+"""A bridge's tool, as the pipeline runs it.
 
-The first failing check wins: policy file, role, name, pin, arguments, quota, `read`, a place in the
-queue. None of those starts a process or spends anything.
+The first failing check wins: role, name, pin, arguments, quota, `read`, a place in the queue. None
+of those starts a process or spends anything.
 """
 
 import logging
 import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
-from ..gate import admission, pipeline
-from ..gate.audit import NO_ROLE
-from ..gate.failure import Failure
-from ..gate.pipeline import Pipeline, Shared, Trace
-from ..gate.results import now
-from ..gate.settings import Settings
+from ..base import forks
+from ..gate import admission
+from ..gate.budgets import Unit
+from ..gate.call import Call
+from ..gate.pipeline import Pipeline
+from ..gate.runtime import Runtime, Runtimes
 from ..policy.bridges.model import Bridge
-from ..policy.decide import Allow, decide
+from ..policy.decide import decide, require_bridge
+from ..policy.denials import Denial, needs_rule, raise_if_spent
+from ..policy.failure import Failure
 from ..policy.file import Policy, PolicyError, Role
-from ..policy.file.callers import LOCAL, Caller, canonical, is_anonymous
-from ..sandbox import forks
+from ..policy.file.callers import LOCAL, is_anonymous
 from ..sandbox.confine.bridge import Profile
-from . import arguments, charges, confined, offer, pins, results, rights, script
+from . import arguments, confined, offer, pins, results
 from .client import Declined, Json
 from .fault import BridgeFault
 from .names import Listed, declared, listed
-from .refused import mended_by_a_rule
+from .script import Script
 from .session import Session
 from .sessions import Sessions
 from .survey import Survey, survey
+from .traffic import Traffic
 
 _log = logging.getLogger(__name__)
 
@@ -38,123 +40,115 @@ _log = logging.getLogger(__name__)
 class Bridges:
     """Thread-safe. `taken` holds the names of all other tools."""
 
-    def __init__(self, gate: Pipeline, settings: Settings, taken: Container[str]) -> None:
-        self._gate, self._settings, self._taken = gate, settings, taken
+    def __init__(
+        self, pipeline: Pipeline, runtimes: Runtimes[Runtime], taken: Container[str]
+    ) -> None:
+        self._pipeline, self._runtimes, self._taken = pipeline, runtimes, taken
         self._sessions: forks.PerProcess[Sessions[Session]] = forks.PerProcess(Sessions)
         self._profiles: dict[object, tuple[object, Profile]] = {}  # each remembers its self-check
 
     def offered(self, caller: str) -> list[dict[str, Any]]:
         """The schemas of the tools that are open to this caller."""
         try:
-            policy = self._gate.shared().source.current()
+            policy = self._runtimes.current().policy()
         except PolicyError:
             return []
-        return self.offered_to(policy, policy.roles[decide(policy, caller, ()).role])
+        return self.offered_to(policy, policy.roles[decide(policy, caller).role])
 
     def offered_to(self, policy: Policy, role: Role) -> list[dict[str, Any]]:
-        tools = offer.offered(policy, self._settings.data_dir(), self._taken)
+        tools = offer.offered(policy, self._runtimes.current().data_dir, self._taken)
         return [schema for entry, schema in tools if role.has_bridge(entry.bridge.name)]
 
-    def call(self, name: str, sent: object, caller: str) -> dict[str, Any] | None:
-        """None if no bridge has a tool of that name."""
-        try:
-            shared = self._gate.shared()
-            policy = shared.source.current()
-        except PolicyError as error:
-            if not any(name.startswith(f"{bridge}_") for bridge in self._ever_pinned()):
-                return None
-            return self._gate.run("unknown", caller, partial(_all_closed, error))
-        except Failure:
-            return None
+    def find(self, policy: Policy, name: str) -> "BridgedTool | None":
         entries = listed(policy.bridges.values(), self._taken)
-        if entry := next((entry for entry in entries if entry.name == name), None):
-            return self._gate.run(name, caller, partial(self._call, shared, policy, entry, sent))
-        return None
+        return next((BridgedTool(name, x, self) for x in entries if x.name == name), None)
 
     def survey(self, name: str) -> Survey:
-        shared, policy, bridge = self._declared(name)
-        return survey(bridge, policy, self._settings, shared)
+        runtime = self._runtimes.current()
+        policy = runtime.policy()
+        return survey(declared(policy, name), policy, runtime, self._runtimes.upstream())
 
     def run(self, name: str, words: Sequence[str]) -> dict[str, Any]:
-        shared, policy, bridge = self._declared(name)
-        work = partial(script.run, bridge, words, policy, self._settings, shared)
-        return self._gate.run(f"bridge run {name}", LOCAL, work)
-
-    def _declared(self, name: str) -> tuple[Shared, Policy, Bridge]:
-        shared = self._gate.shared()
-        policy = shared.source.current()
-        return shared, policy, declared(policy, name)
+        return self._pipeline.run(Script(name), words, LOCAL)
 
     def close(self) -> None:
         self._sessions().close()
 
-    def _ever_pinned(self) -> list[str]:
-        return [file.stem for file in pins.folder(self._settings.data_dir()).glob("*.json")]
-
-    def _call(
-        self, shared: Shared, policy: Policy, entry: Listed, sent: object, trace: Trace
-    ) -> dict[str, Any]:
-        bridge, trace.policy = entry.bridge, policy
-        allow = rights.admit(policy, trace.caller, bridge)
-        pin = offer.pin_of(entry, self._settings.data_dir())
-        given = arguments.parse(sent, pin.parameters)
-        # Asked again after the wait. Asked now, a refusal costs no wait.
-        charges.check_call(shared.quotas, policy, allow, bridge)
-        trace.network = self._settings.network() if bridge.preset else None
-        deadline = trace.started + pipeline.DEADLINE_SECONDS
-        with self._session(shared, policy, allow, bridge, deadline) as session:
-            charges.check_call(shared.quotas, policy, allow, bridge)
-            with session.traffic.call(policy, allow, deadline) as tally:
-                trace.allowed = True
-                try:
-                    answer = _ask(session, entry, pin, given, deadline)
-                except Failure as failure:
-                    if failure.extras.get("reason") == "changed":
-                        trace.allowed = False
-                    raise _with_cause(failure, tally.refusal, bridge) from None
-                finally:
-                    trace.requests, trace.hosts = tally.requests, list(tally.hosts)
-                    if not tally.requests:
-                        charges.count_call(shared.quotas, policy, allow, bridge)
-        envelope = {"ok": True, "tool": entry.name, "network": trace.network, "as_of": now()}
-        # A program may pass a refusal off as an empty answer.
-        refused = {"refused": tally.refusal.message} if tally.refusal else {}
-        return {**envelope, "bridge": bridge.name, **answer, **refused}
-
     @contextmanager
-    def _session(
-        self, shared: Shared, policy: Policy, allow: Allow, bridge: Bridge, deadline: float
-    ) -> Iterator[Session]:
-        profile = self._profile(shared, policy, bridge)
-        with shared.admission.queue(("bridge", bridge.name), owner=allow.is_owner) as ticket:
+    def session(self, call: Call, bridge: Bridge) -> Iterator[Session]:
+        """This caller's own process of the bridge, once there is a place for it."""
+        policy, allow, runtime, deadline = (
+            call.policy,
+            call.allow,
+            call.runtime,
+            call.trace.deadline,
+        )
+        profile, caller, broker = self._profile(call, bridge), allow.caller, call.upstream.broker
+        queue = call.upstream.admission().queue(("bridge", bridge.name), owner=allow.is_owner)
+        with queue as ticket:
             ticket.wait(deadline)
             patience = time.monotonic() + admission.GUEST_WAIT_SECONDS
-            # What a program remembers from a direct message must not come up in a group.
-            in_group = isinstance(allow.caller, Caller) and allow.caller.overheard
             with self._sessions().lend(
-                (shared.source, self._settings.home(), bridge.name, allow.caller, in_group),
-                lambda: Session(profile, confined.traffic(bridge, policy, self._settings, shared)),
+                # What a program remembers from a direct message must not come up in a group.
+                (runtime, bridge.name, caller.id, caller.overheard),
+                lambda: Session(profile, Traffic(bridge, policy, runtime, broker)),
                 lambda session: session.profile is profile and session.traffic.fits(policy),
                 owner=allow.is_owner,
                 until=deadline if allow.is_owner else patience,
                 # Many people share such an id, so what one of them leaves must not reach the next.
-                keep=not is_anonymous(allow.caller),
+                keep=not is_anonymous(caller.id),
             ) as session:
                 yield session
 
-    def _profile(self, shared: Shared, policy: Policy, bridge: Bridge) -> Profile:
-        key = shared.source, self._settings.home(), bridge.name
-        made_for = confined.program(bridge, policy, self._settings), policy.sandbox.backend
+    def _profile(self, call: Call, bridge: Bridge) -> Profile:
+        key, policy = (call.runtime, bridge.name), call.policy
+        made_for = confined.program(bridge, policy, call.settings), policy.sandbox.backend
         if key not in self._profiles or self._profiles[key][0] != made_for:
-            profile = confined.profile(bridge, policy, self._settings)
+            profile = confined.profile(bridge, policy, call.settings)
             profile.check()
             self._profiles[key] = made_for, profile
         return self._profiles[key][1]
 
 
-def _all_closed(error: PolicyError, trace: Trace) -> dict[str, Any]:
-    trace.caller, trace.role = canonical(trace.caller), NO_ROLE
-    raise error
+@dataclass(frozen=True)
+class BridgedTool:
+    name: str
+    entry: Listed
+    bridges: Bridges
+
+    def parse(self, sent: object) -> object:
+        """They are checked later, so that only a role with the bridge learns its schema."""
+        return sent
+
+    def scopes(self, sent: object) -> tuple[()]:
+        """A request to Delphi needs one, and is checked when the program makes it."""
+        return ()
+
+    def answer(self, call: Call, sent: object) -> dict[str, Any]:
+        bridge, quotas, trace = self.entry.bridge, call.runtime.quotas, call.trace
+        one_call = call.policy, call.allow, 1, Unit.BRIDGE_CALLS, bridge
+        require_bridge(call.policy, call.allow, bridge.name)
+        pin = offer.pin_of(self.entry, call.runtime.data_dir)
+        given = arguments.parse(sent, pin.parameters)
+        # It is asked again after the wait. Asked now, a refusal costs no wait.
+        raise_if_spent(quotas.check(*one_call))
+        trace.network = call.settings.network() if bridge.preset else None
+        with self.bridges.session(call, bridge) as session:
+            raise_if_spent(quotas.check(*one_call))
+            with session.traffic.call(call.policy, call.allow, trace.deadline) as tally:
+                trace.allowed = True
+                try:
+                    answer = _ask(session, self.entry, pin, given, trace.deadline)
+                except Failure as failure:
+                    trace.allowed = not isinstance(failure, Denial)
+                    raise _with_cause(failure, tally.refusal, bridge) from None
+                finally:
+                    trace.requests, trace.hosts = tally.requests, list(tally.hosts)
+                    if not tally.requests:
+                        quotas.reserve(*one_call)
+        # A program may pass a refusal off as an empty answer.
+        refused = {"refused": tally.refusal.message} if tally.refusal else {}
+        return {"bridge": bridge.name, **answer, **refused}
 
 
 def _ask(session: Session, entry: Listed, pin: pins.Pin, given: Json, deadline: float) -> Json:
@@ -176,6 +170,6 @@ def _with_cause(failure: Failure, refusal: Failure | None, bridge: Bridge) -> Fa
     if refusal is None or "detail" not in failure.extras:
         return failure
     extras = {**refusal.extras, "detail": failure.extras["detail"]}
-    if mended_by_a_rule(str(extras.get("reason"))):
+    if needs_rule(refusal):
         extras["fix"] = f"The operator can draft a rule: hermes-gensyn bridge suggest {bridge.name}"
     return Failure(refusal.error_type, refusal.message, **extras)

@@ -10,7 +10,7 @@ import json
 from typing import Any
 
 from ..policy.bridges import body
-from ..policy.bridges.request import Refusal
+from ..policy.denials import Denial
 from .fault import BridgeFault
 from .lines import Lines
 
@@ -120,7 +120,7 @@ def _parse(line: bytes) -> Json:
     """As strictly as a request's body, and within the same bounds."""
     try:
         message = body.read(line)
-    except Refusal:
+    except Denial:
         message = None
     if not (isinstance(message, dict) and message.get("jsonrpc") == "2.0"):
         raise BridgeFault("protocol")

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from ..gate.failure import ErrorType, Failure
+from ..policy.failure import ErrorType, Failure
 
 Reason = Literal["timeout", "crashed", "flood", "protocol", "version", "memory", "cpu", "threads"]
 

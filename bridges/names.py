@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from ..gate.failure import Failure
 from ..policy.bridges.model import Bridge
+from ..policy.failure import Failure
 from ..policy.file import Policy
 from ..policy.file.error import unknown
 

@@ -5,17 +5,15 @@ A model is only ever shown what is in this file, never what a running program sa
 
 import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..gate.failure import Failure
+from ..base.stored import JsonFile, StoreError
+from ..policy.denials import Denial
 
 VERSION = 1
-MAX_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -39,35 +37,21 @@ def path(data_dir: Path, bridge: str) -> Path:
     return folder(data_dir) / f"{bridge}.json"
 
 
-def closed(bridge: str, why: str, reason: str) -> Failure:
+def closed(bridge: str, why: str, code: str) -> Denial:
     fix = f"The operator can run: hermes-gensyn bridge pin {bridge}"
-    return Failure("config", f"{why} {fix}", reason=reason, fix=fix)
+    return Denial(code, f"{why} {fix}", fix=fix)
 
 
 def read(data_dir: Path, bridge: str) -> dict[str, Pin]:
-    """By the program's own name for each tool. Raises `Failure` if the file cannot be used."""
+    """By the program's own name for each tool. Raises `Denial` if the file cannot be used."""
     try:
-        with path(data_dir, bridge).open("rb") as file:
-            return _parse(json.loads(file.read(MAX_BYTES)), bridge)
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except OSError as error:
-        problem = f"cannot be read ({error.strerror})"
-    except json.JSONDecodeError as error:
-        problem = f"is damaged at line {error.lineno}"
-    except (ValueError, RecursionError):
+        document = JsonFile(path(data_dir, bridge), VERSION).read() or {"tools": {}}
+        return {name: _pin(entry) for name, entry in document["tools"].items()}
+    except StoreError as error:
+        problem = error.problem
+    except (KeyError, AttributeError, ValueError):
         problem = "is damaged"
     raise closed(bridge, f"The pin file of the bridge {bridge} {problem}.", "pin_file")
-
-
-def _parse(document: object, bridge: str) -> dict[str, Pin]:
-    match document:
-        case {"version": int(version)} if version > VERSION:
-            why = f"The pin file of the bridge {bridge} was written by a newer release."
-            raise closed(bridge, why, "pin_file")
-        case {"version": 1, "tools": dict(tools)}:
-            return {name: _pin(entry) for name, entry in tools.items()}
-    raise ValueError
 
 
 def _pin(entry: object) -> Pin:
@@ -83,15 +67,5 @@ def _pin(entry: object) -> Pin:
 
 
 def write(data_dir: Path, bridge: str, pins: Mapping[str, Pin]) -> None:
-    """Replaces the file in one step, so a reader finds the old pins or the new."""
-    document = {"version": VERSION, "tools": {name: vars(pin) for name, pin in pins.items()}}
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder(data_dir).mkdir(mode=0o700, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder(data_dir)) as scratch:
-        draft = Path(scratch, "draft")
-        draft.touch(mode=0o600)
-        with draft.open("w", encoding="ascii") as file:
-            file.write(json.dumps(document, indent=2) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path(data_dir, bridge))
+    tools = {name: vars(pin) for name, pin in pins.items()}
+    JsonFile(path(data_dir, bridge), VERSION).write({"tools": tools})

@@ -4,9 +4,9 @@ import json
 import math
 from contextlib import suppress
 
-from ..gate.failure import Failure
 from ..policy.bridges.decide import Reading
-from ..policy.bridges.request import Refusal
+from ..policy.denials import Denial
+from ..policy.failure import Failure
 from ..sandbox.egress.transport import Reply
 
 _STATUS = {"forbidden": 403, "config": 403, "rate_limited": 429, "timeout": 504}
@@ -14,17 +14,8 @@ _STATUS = {"forbidden": 403, "config": 403, "rate_limited": 429, "timeout": 504}
 _NOT_AVAILABLE, _SERVER_ERROR = -32601, -32000
 
 
-def as_failure(refusal: Refusal) -> Failure:
-    return Failure("forbidden", refusal.message, reason=refusal.reason)
-
-
-def reason(failure: Failure) -> str:
-    """A fixed code."""
-    return str(failure.extras.get("limit") or failure.extras.get("reason") or failure.error_type)
-
-
 def reply(failure: Failure, reading: Reading | None = None) -> Reply:
-    status, code = _STATUS.get(failure.error_type, 502), reason(failure)
+    status, code = _STATUS.get(failure.error_type, 502), failure.code
     opening = "Refused" if status < 500 else "Failed"
     message = f"{opening} at the hermes-gensyn-delphi broker: {failure.message}"
     headers = [("content-type", "application/json"), ("x-broker-reason", code)]
@@ -32,7 +23,7 @@ def reply(failure: Failure, reading: Reading | None = None) -> Reply:
         headers.append(("retry-after", str(math.ceil(wait_ms / 1000))))
     # Clients look for the text under one of these two keys.
     answer: object = {"message": message, "error": message, "reason": code}
-    with suppress(Refusal):
+    with suppress(Denial):
         if reading and reading.asked.body and all("jsonrpc" in call for call in reading.calls):
             number = _NOT_AVAILABLE if failure.error_type == "forbidden" else _SERVER_ERROR
             error = {"code": number, "message": message}

@@ -17,7 +17,8 @@ from ..gate.audit.file import AuditFileError, append
 from ..gate.settings import Settings
 from ..policy.bridges.decide import Reading
 from ..policy.bridges.paths import pattern
-from ..policy.bridges.request import Refusal
+from ..policy.denials import Denial, needs_rule
+from ..policy.failure import Failure
 from ..policy.file import bridge_values
 
 MAX_BYTES = 256 * 1024  # then the file becomes the one older copy
@@ -25,7 +26,7 @@ MAX_BYTES = 256 * 1024  # then the file becomes the one older copy
 _log = logging.getLogger(__name__)
 
 
-class Refused(BaseModel):
+class RefusedRequest(BaseModel):
     """The program chose all of this, so each part must be something that a rule could say."""
 
     model_config = ConfigDict(frozen=True)
@@ -43,26 +44,22 @@ class Refused(BaseModel):
     graphql: bool = False
 
 
-def mended_by_a_rule(reason: str) -> bool:
-    return reason.endswith("_not_allowed")
-
-
-def describe(reading: Reading, reason: str) -> Refused | None:
+def describe(reading: Reading, failure: Failure) -> RefusedRequest | None:
     """None if no rule could allow the request."""
     asked = reading.asked
     # A "*" in a path would become a wildcard in the draft.
-    if not mended_by_a_rule(reason) or "*" in asked.path or not asked.method.isupper():
+    if not needs_rule(failure) or "*" in asked.path or not asked.method.isupper():
         return None
     found: dict[str, object] = {"host": asked.host, "method": asked.method, "path": asked.path}
     if asked.method == "POST" and "?" not in asked.target:
-        with suppress(Refusal):
+        with suppress(Denial):
             found["rpc"] = sorted({call["method"] for call in reading.calls})
             found["contracts"] = sorted(reading.contracts)
-        with suppress(Refusal):
+        with suppress(Denial):
             reading.check_graphql()
             found["graphql"] = True
     try:
-        return Refused.model_validate(found)
+        return RefusedRequest.model_validate(found)
     except ValidationError:
         return None
 
@@ -71,7 +68,7 @@ def file_of(settings: Settings, bridge: str) -> Path:
     return settings.data_dir() / "refused" / f"{bridge}.jsonl"
 
 
-def keep(file: Path, refused: Refused) -> None:
+def keep(file: Path, refused: RefusedRequest) -> None:
     try:
         with suppress(FileNotFoundError):
             if file.stat().st_size > MAX_BYTES:
@@ -81,13 +78,13 @@ def keep(file: Path, refused: Refused) -> None:
         _log.warning("A refused request was not kept in %s: %s", file, error)
 
 
-def read(file: Path) -> Iterator[Refused | None]:
+def read(file: Path) -> Iterator[RefusedRequest | None]:
     """Oldest first, with None for a line that is damaged or of a newer version. Raises OSError."""
     for path in (_older(file), file):
         with suppress(FileNotFoundError), path.open("rb") as lines:
             for line in filter(bytes.strip, lines):
                 try:
-                    yield Refused.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+                    yield RefusedRequest.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
                 except ValidationError:
                     yield None
 

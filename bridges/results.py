@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..gate.encoding import ROW_BUDGET
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from ..policy.untrusted import Untrusted
 from .client import Json
 from .fault import BridgeFault

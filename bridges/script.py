@@ -5,49 +5,60 @@ import math
 import os
 import select
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from ..gate.failure import Failure
-from ..gate.pipeline import Shared, Trace
-from ..gate.settings import Settings
-from ..policy.bridges.model import Bridge
-from ..policy.file import Policy
+from ..gate.call import Call
+from ..policy.decide import require_bridge
+from ..policy.failure import Failure
 from ..policy.text import reveal
 from ..sandbox.confine.bridge import Running
-from . import confined, rights
+from . import confined
+from .names import declared
+from .traffic import Traffic
 
 _CHUNK = 1 << 16
 
 
-def run(
-    bridge: Bridge,
-    arguments: Sequence[str],
-    policy: Policy,
-    settings: Settings,
-    shared: Shared,
-    trace: Trace,
-) -> dict[str, Any]:
-    trace.policy = policy
-    allow = rights.admit(policy, trace.caller, bridge)
-    profile = confined.profile(bridge, policy, settings)
-    traffic = confined.traffic(bridge, policy, settings, shared)
-    with (
-        traffic.call(policy, allow, math.inf) as tally,
-        profile.start(traffic.route, traffic.env, arguments) as running,
-    ):
-        trace.allowed = True
-        try:
-            _copy(running)
-        except BrokenPipeError:
-            running.kill()  # the reader has left, as `head` does
-        except OSError as error:
-            message = f"The output could not be written: {error.strerror}."
-            raise Failure("config", message) from None
-        finally:
-            trace.requests, trace.hosts = tally.requests, list(tally.hosts)
-        status = running.wait()
-    refused = tally.refusal.message if tally.refusal else None
-    return {"ok": True, "status": status, "exceeded": running.exceeded, "refused": refused}
+@dataclass(frozen=True)
+class Script:
+    """Its arguments are the words to add to the bridge's command."""
+
+    bridge: str
+
+    @property
+    def name(self) -> str:
+        return f"bridge run {self.bridge}"
+
+    def parse(self, words: object) -> object:
+        return words
+
+    def scopes(self, words: Sequence[str]) -> tuple[()]:
+        return ()
+
+    def answer(self, call: Call, words: Sequence[str]) -> dict[str, Any]:
+        policy, trace = call.policy, call.trace
+        bridge = declared(policy, self.bridge)
+        require_bridge(policy, call.allow, bridge.name)
+        profile = confined.profile(bridge, policy, call.settings)
+        traffic = Traffic(bridge, policy, call.runtime, call.upstream.broker)
+        with (
+            traffic.call(policy, call.allow, math.inf) as tally,
+            profile.start(traffic.route, traffic.env, words) as running,
+        ):
+            trace.allowed = True
+            try:
+                _copy(running)
+            except BrokenPipeError:
+                running.kill()  # The reader has left, as `head` does.
+            except OSError as error:
+                message = f"The output could not be written: {error.strerror}."
+                raise Failure("config", message) from None
+            finally:
+                trace.requests, trace.hosts = tally.requests, list(tally.hosts)
+            status = running.wait()
+        refused = tally.refusal.message if tally.refusal else None
+        return {"status": status, "exceeded": running.exceeded, "refused": refused}
 
 
 def _copy(running: Running) -> None:

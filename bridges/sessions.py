@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from ..gate.admission import Busy
+from ..gate.admission import busy
 
 PLACES = 8  # for owners, and as many again for all other callers together
 IDLE_SECONDS = 120.0
@@ -53,7 +53,7 @@ class Sessions(Generic[S]):
         until: float,
         keep: bool = True,
     ) -> Iterator[S]:
-        """The session for `key`: a new one, if there is none that `fits`. Raises `Busy` if its
+        """The session for `key`: a new one, if there is none that `fits`. Raises `Denial` if its
         place is not free by `until`."""
         key = key, owner
         place, ousted = self._take(key, owner, until)
@@ -83,7 +83,7 @@ class Sessions(Generic[S]):
                         place = self._places[key] = _Place(owner)
                         return place, ousted.session if ousted else None
                 if not self._changed.wait(until - time.monotonic()):
-                    raise Busy
+                    raise busy()
 
     def _give_back(self, key: Hashable, place: _Place[S], keep: bool) -> None:
         with self._changed:

@@ -14,7 +14,7 @@ from ..policy.bridges.model import Bridge, Rule
 from ..policy.file import Policy
 from ..policy.networks import Network
 from . import refused
-from .refused import Refused
+from .refused import RefusedRequest
 
 MAX_RULES = 40
 MAX_PATHS = 40  # in one rule
@@ -46,7 +46,7 @@ def draft(bridge: Bridge, policy: Policy, settings: Settings) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _allowed(request: Refused, rules: Iterable[Rule]) -> bool:
+def _allowed(request: RefusedRequest, rules: Iterable[Rule]) -> bool:
     """Whether a rule has been added for it since."""
     parts = paths.segments(request.path) or []
     return any(
@@ -60,8 +60,8 @@ def _allowed(request: Refused, rules: Iterable[Rule]) -> bool:
     )
 
 
-def _rules(requests: Iterable[Refused]) -> Iterator[Rule]:
-    groups: dict[tuple[object, ...], list[Refused]] = defaultdict(list)
+def _rules(requests: Iterable[RefusedRequest]) -> Iterator[Rule]:
+    groups: dict[tuple[object, ...], list[RefusedRequest]] = defaultdict(list)
     for each in requests:
         # Reads and writes stay apart, so that the reads can be taken without the writes.
         kind = (each.path, all(map(jsonrpc.reads, each.rpc))) if each.rpc else each.graphql

@@ -4,16 +4,18 @@ import json
 import time
 from dataclasses import dataclass, field
 
-from ..gate.failure import Failure
-from ..gate.pipeline import Shared
-from ..gate.settings import Settings
+from ..gate.lease import Upstream
+from ..gate.runtime import Runtime
 from ..policy.bridges.model import Bridge
+from ..policy.decide import decide, require_bridge
+from ..policy.failure import Failure
 from ..policy.file import Policy
 from ..policy.file.callers import LOCAL
-from . import confined, rights
+from . import confined
 from .client import Json
 from .fault import BridgeFault
 from .session import Session
+from .traffic import Traffic
 
 SECONDS = 60.0  # a first start reads every file from a cold disk
 
@@ -27,10 +29,11 @@ class Survey:
     last_words: str = ""
 
 
-def survey(bridge: Bridge, policy: Policy, settings: Settings, shared: Shared) -> Survey:
-    allow = rights.admit(policy, LOCAL, bridge)
-    profile = confined.profile(bridge, policy, settings)
-    session = Session(profile, confined.traffic(bridge, policy, settings, shared))
+def survey(bridge: Bridge, policy: Policy, runtime: Runtime, upstream: Upstream) -> Survey:
+    allow = decide(policy, LOCAL)
+    require_bridge(policy, allow, bridge.name)
+    profile = confined.profile(bridge, policy, runtime.settings)
+    session = Session(profile, Traffic(bridge, policy, runtime, upstream.broker))
     deadline = time.monotonic() + SECONDS
     try:
         with session.traffic.call(policy, allow, deadline):

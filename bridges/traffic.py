@@ -6,7 +6,6 @@ room. None of those sends anything. What passes goes through the same broker as 
 and its reply is scrubbed.
 """
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,34 +13,35 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-from ..gate.audit import AuditEvent, AuditTrail
-from ..gate.budgets import MINUTE, Counter
-from ..gate.explain import as_failure, forbidden
-from ..gate.failure import Failure
-from ..gate.pipeline import DEADLINE_SECONDS
-from ..gate.quota import Quotas
+from ..gate import audit
+from ..gate.budgets import MINUTE, Counter, Unit
+from ..gate.call import DEADLINE_SECONDS, delphi_keys, no_key
+from ..gate.explain import as_failure
 from ..gate.quota.memory import MemoryStore
-from ..gate.settings import BadSetting, Settings
+from ..gate.runtime import Runtime
+from ..gate.settings import BadSetting
 from ..policy.bridges import delphi, headers, placeholders, preset
-from ..policy.bridges.decide import Passed, Reading, decide
+from ..policy.bridges.decide import Passed, Reading, match_rule
 from ..policy.bridges.model import METHODS, Bridge
-from ..policy.bridges.request import Asked, Refusal
-from ..policy.decide import Allow, Deny, key_for
+from ..policy.bridges.request import Asked
+from ..policy.decide import Allow, decide, key_for
+from ..policy.denials import Denial, raise_if_spent
+from ..policy.failure import Failure
 from ..policy.file import Policy
 from ..policy.networks import DEFAULT_NETWORK, Network
 from ..policy.routes import Route, endpoints
+from ..policy.secrets import long_words
 from ..sandbox.confine import bridge as confinement
 from ..sandbox.egress.broker import Broker
 from ..sandbox.egress.inbound import Inbound
 from ..sandbox.egress.transport import Reply, Request
-from . import charges, refusals, refused
+from . import refusals, refused
 from .keys import Keys
 
 # Refusals cost the program nothing, so without a bound it could flush the audit trail.
 RECORDED = Counter("refusals", "", MINUTE, 60)
 _FLOOD = Counter("flood", "", MINUTE, 1)
 _FLOOD_PAUSE_SECONDS = 0.05  # nor should it keep the host busy
-_URL_TOKEN = re.compile(r"[\w-]{16,}", re.ASCII)
 
 
 @dataclass
@@ -66,18 +66,9 @@ class _Call:
 
 
 class Traffic:
-    def __init__(
-        self,
-        bridge: Bridge,
-        policy: Policy,
-        settings: Settings,
-        *,
-        broker: Broker,
-        quotas: Quotas,
-        audit: AuditTrail,
-    ) -> None:
-        self._bridge, self._settings = bridge, settings
-        self._broker, self._quotas, self._audit = broker, quotas, audit
+    def __init__(self, bridge: Bridge, policy: Policy, runtime: Runtime, broker: Broker) -> None:
+        self._bridge, self._broker, self._quotas = bridge, broker, runtime.quotas
+        self._settings = settings = runtime.settings
         self._network = self._current(policy)
         self._rules = preset.rules(bridge, self._network)
         self._keys = Keys(settings)
@@ -100,11 +91,11 @@ class Traffic:
     @contextmanager
     def call(self, policy: Policy, allow: Allow, deadline: float) -> Iterator[Tally]:
         """Lets requests through on this caller's behalf. Enter it on the caller's thread."""
-        call = _Call(policy, allow, deadline, self._keys.delphi(policy), {})
+        call = _Call(policy, allow, deadline, delphi_keys(self._settings, policy), {})
         known = dict.fromkeys(call.delphi_keys.values(), "[redacted]")
         if self._network.rpc_overridden:  # providers put the customer's token in the URL
             path = unquote(endpoints(self._network)[Route.RPC].path)
-            known |= dict.fromkeys(_URL_TOKEN.findall(path), "[redacted]")
+            known |= dict.fromkeys(long_words(path), "[redacted]")
         for rule in self._rules:
             if not (secret := rule.secret):
                 continue
@@ -113,7 +104,7 @@ class Traffic:
                 known |= dict.fromkeys(call.delphi_keys.values(), placeholder)
                 continue
             try:
-                value = self._keys.bound(secret.env, call.delphi_keys.values())
+                value = self._keys.bound(secret, call.delphi_keys.values())
                 call.bound[secret.env], known[value] = value, placeholder
             except BadSetting as problem:
                 call.bound[secret.env] = problem
@@ -136,32 +127,31 @@ class Traffic:
         sent: list[Request] = []
         try:
             if not call or call.deadline <= time.monotonic():
-                message = "A bridge has a network only while one of its calls is in progress."
-                raise Failure("forbidden", message, reason="no_call")
-            return self._relay(decide(self._rules, reading), reading, call, sent)
-        except Refusal as refusal:
-            failure = refusals.as_failure(refusal)
+                raise Denial("no_call")
+            return self._relay(match_rule(self._rules, reading), reading, call, sent)
         except Exception as error:
             failure = as_failure(error)
         self._record(failure, call, asked.host, reading, sent=bool(sent))
         return refusals.reply(failure, reading)
 
-    def unreadable(self, refusal: Refusal, host: str | None) -> Reply:
-        self._record(failure := refusals.as_failure(refusal), self._call, host)
-        return refusals.reply(failure)
+    def unreadable(self, refusal: Denial, host: str | None) -> Reply:
+        self._record(refusal, self._call, host)
+        return refusals.reply(refusal)
 
     def _relay(self, passed: Passed, reading: Reading, call: _Call, sent: list[Request]) -> Reply:
         needs = delphi.needs(reading, self._network)
         if needs and passed.rule.preset and needs.network not in (None, self._network.name):
-            raise Refusal("bad_header", "X-Delphi-Mode must be that of the bridge's network.")
+            raise Denial("bad_header", "X-Delphi-Mode must be that of the bridge's network.")
         if needs:
-            charges.check_scopes(call.policy, call.allow, needs)
+            # It is the caller's own request, so a bridge is no way around their role or quota.
+            decide(call.policy, call.allow.caller, needs.scopes)
             passed = delphi.read_only(passed, reading)
         filled = self._with_secret(passed, call, needs)
         request = self._addressed(filled, preset_rpc=passed.rule.preset and bool(passed.rule.rpc))
         self._broker.check_pause(request, owner=call.allow.is_owner)
         count = needs.requests if needs else len(reading.calls) if passed.rule.rpc else 1
-        charges.charge(self._quotas, call.policy, call.allow, self._bridge, needs, count)
+        unit, bridge = (Unit.REQUESTS, None) if needs else (Unit.BRIDGE_REQUESTS, self._bridge)
+        raise_if_spent(self._quotas.reserve(call.policy, call.allow, count, unit, bridge))
 
         sent.append(request)
         call.tally.requests += count
@@ -226,24 +216,23 @@ class Traffic:
     ) -> None:
         if not call:
             return
-        call.tally.refusal, reason = failure, refusals.reason(failure)
+        call.tally.refusal, reason = failure, failure.code
         if self._recorded.reserve([RECORDED], 1):
             if self._recorded.reserve([_FLOOD], 1):
                 time.sleep(_FLOOD_PAUSE_SECONDS)
                 return
             reason, reading = "too_many_refusals", None
         method = reading.asked.method if reading and reading.asked.method in METHODS else None
-        event = AuditEvent(
-            caller=call.allow.caller,
-            role=call.allow.role,
-            tool=f"bridge:{self._bridge.name}",
+        audit.note(
+            call.policy,
+            call.allow,
+            f"bridge:{self._bridge.name}",
+            failure,
             decision="allowed" if sent and reason != "private_address" else "refused",
             reason=reason,
-            outcome=failure.error_type,
             request={"host": host, "method": method},
         )
-        self._audit.record(event, call.policy.audit.file)
-        if reading and (described := refused.describe(reading, reason)):
+        if reading and (described := refused.describe(reading, failure)):
             refused.keep(self._refused, described)
 
     def _current(self, policy: Policy) -> Network:
@@ -255,7 +244,4 @@ class Traffic:
 
 def _delphi_key(call: _Call, network: str) -> str | BadSetting:
     variable = key_for(call.policy, call.allow, network)
-    if isinstance(variable, Deny):
-        raise forbidden(variable)
-    fix = f"Keys for {network} are issued at {call.policy.network(network).keys_url}"
-    return call.delphi_keys.get(variable) or BadSetting(variable, "absent", fix)
+    return call.delphi_keys.get(variable) or no_key(variable, call.policy.network(network))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from . import shares
 from .contract import MAX_CURSOR, MAX_REPLY, ChatError, Receipt
-from .database import Database
+from .database import ChatDatabase
 from .text import checked_text, cleaned
 from .threads import append
 
@@ -42,7 +42,7 @@ class Totals:
 
 
 class Inbox:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: ChatDatabase) -> None:
         self._database = database
 
     def waiting(self, *, exact: bool = False) -> Iterator[Waiting]:

@@ -6,15 +6,14 @@ that file over, with its `client_id`, and the server stores the message once.
 """
 
 import fcntl
-import json
-import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..base.stored import JsonFile, NewerFormat, StoreError
 from .contract import ChatError
 from .session import locked
 
@@ -67,16 +66,10 @@ class Outbox:
 
     def _add(self, text: str, client_id: str, claims: ExitStack) -> Unsent:
         path = self._folder / f"{self._stem}.{time.time_ns():020}{_SUFFIX}"
-        fields = {"version": VERSION, "text": text, "client_id": client_id}
         try:
-            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                json.dump(fields, file)
-                file.flush()
-                os.fsync(file.fileno())
+            JsonFile(path, VERSION).write({"text": text, "client_id": client_id})
         except OSError:
             # It goes all the same: a full disk may be just what the operator needs to hear of.
-            with suppress(OSError):
-                path.unlink()
             return Unsent(None, text, client_id)
         _claim(path, claims)
         return Unsent(path, text, client_id)
@@ -84,19 +77,14 @@ class Outbox:
     def _messages(self) -> Iterator[Unsent]:
         for path in sorted(self._folder.glob(f"{self._stem}.*{_SUFFIX}")):
             try:
-                with path.open("rb") as file:
-                    fields = json.loads(file.read(_MAX_BYTES))
-            except (FileNotFoundError, ValueError, RecursionError):
-                continue  # cancelled this moment, or cut short before it was ever sent
+                fields = JsonFile(path, VERSION, _MAX_BYTES).read()
+            except NewerFormat as error:
+                raise ChatError("config", f"An unsent message {error.problem}.") from None
+            except StoreError:
+                continue  # It was cut short before it was ever sent.
             match fields:
-                case {"version": 1, "text": str(text), "client_id": str(client_id)}:
+                case {"text": str(text), "client_id": str(client_id)}:
                     yield Unsent(path, text, client_id)
-                case {"version": int(version)} if version > VERSION:
-                    raise ChatError(
-                        "config",
-                        f"An unsent message has format version {version} and this release reads "
-                        f"version {VERSION}. Upgrade hermes-gensyn-delphi.",
-                    )
 
 
 def _claim(path: Path, claims: ExitStack) -> bool:

@@ -10,7 +10,7 @@ import uvicorn
 
 from .connections import Door
 from .contract import ChatError
-from .database import Database
+from .database import ChatDatabase
 from .routes import application
 from .threads import MAX_THREADS, Threads
 from .throttle import Network
@@ -61,8 +61,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def build(
-    writing: Database,
-    reading: Database,
+    writing: ChatDatabase,
+    reading: ChatDatabase,
     proxies: Sequence[Network] = (),
     max_threads: int = MAX_THREADS,
     threads_per_address: int | None = None,

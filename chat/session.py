@@ -1,16 +1,15 @@
 """What a client remembers: its token and its cursor, in a file that only its user can read."""
 
-import fcntl
 import hashlib
 import json
-import os
 import secrets
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..base import files
+from ..base.stored import JsonFile, NewerFormat, StoreError
 from .contract import MAX_CURSOR, TOKEN, ChatError
 
 VERSION = 1
@@ -32,6 +31,7 @@ class SessionFile:
         self._server = server
         digest = hashlib.sha256(json.dumps([server, name]).encode()).hexdigest()
         self.path = folder / f"{digest[:32]}.json"
+        self._file = JsonFile(self.path, VERSION, _MAX_BYTES)
 
     def load(self) -> Session:
         """Makes a token on first use. It is on disk before it is ever sent."""
@@ -53,30 +53,24 @@ class SessionFile:
             self._write(_fresh())
 
     def _fields(self) -> dict[str, object] | None:
+        """Empty if the file is damaged."""
+        with suppress(OSError):
+            if self.path.stat().st_mode & 0o077:
+                self.path.chmod(0o600)
         try:
-            with self.path.open("rb") as file:
-                if os.fstat(file.fileno()).st_mode & 0o077:
-                    os.fchmod(file.fileno(), 0o600)
-                fields = json.loads(file.read(_MAX_BYTES))
-        except FileNotFoundError:
-            return None
-        except (ValueError, RecursionError):
+            return self._file.read()
+        except NewerFormat as error:
+            raise ChatError("config", f"The chat token file {error.problem}.") from None
+        except StoreError as error:
+            if isinstance(error.__cause__, OSError):
+                raise error.__cause__ from None
             return {}
-        if not isinstance(fields, dict):
-            return {}
-        if type(version := fields.get("version")) is int and version > VERSION:
-            raise ChatError(
-                "config",
-                f"The chat token file has format version {version} and this release reads version "
-                f"{VERSION}. Upgrade hermes-gensyn-delphi.",
-            )
-        return fields
 
     def _read(self) -> Session | None:
         match self._fields():
             case None:
                 return None
-            case {"version": 1, "server": self._server, "token": str(token), "cursor": int(at)} if (
+            case {"server": self._server, "token": str(token), "cursor": int(at)} if (
                 TOKEN.fullmatch(token) and 0 <= at <= MAX_CURSOR
             ):
                 return Session(token, at)
@@ -85,32 +79,15 @@ class SessionFile:
         )
 
     def _write(self, session: Session) -> Session:
-        fields = {"token": session.token, "cursor": session.cursor}
-        # mkstemp's mode is 0600, and the rename leaves either the old file or the whole new one.
-        descriptor, name = tempfile.mkstemp(dir=self.path.parent, suffix=".tmp")
-        try:
-            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                json.dump({"version": VERSION, "server": self._server, **fields}, file)
-                file.flush()
-                os.fsync(descriptor)
-            Path(name).replace(self.path)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        self._file.write({"server": self._server, "token": session.token, "cursor": session.cursor})
         return session
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Other processes and threads that use the folder wait until the block ends."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with files.locked(folder):
             yield
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough after a fork
-            os.close(descriptor)
     except OSError as error:
         raise ChatError(
             "config", f"Cannot use the chat token file in {folder.name}: {error.strerror}."

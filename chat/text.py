@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ..policy.secrets import leaks
+from ..policy.leaks import leaks
 from ..policy.text import DEFAULT_LIMIT, is_blank, sanitize
 from .contract import MAX_TEXT, ChatError
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from . import shares
 from .contract import ChatError, Message, Page, Receipt
-from .database import Database
+from .database import ChatDatabase
 
 MAX_THREADS = 10_000
 THREAD_BYTES = 1024 * 1024
@@ -18,7 +18,7 @@ ROW_BYTES = 256  # charged beside the text, so that tiny messages fill a thread 
 
 class Threads:
     def __init__(
-        self, database: Database, max_threads: int = MAX_THREADS, per_address: int | None = None
+        self, database: ChatDatabase, max_threads: int = MAX_THREADS, per_address: int | None = None
     ) -> None:
         self._database = database
         self._max_threads = max_threads

@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
+from ..base.bounded import BoundedMap
 from .contract import SENDS_PER_ADDRESS, SENDS_PER_THREAD, WINDOW_SECONDS, ChatError
 
 Network = IPv4Network | IPv6Network
@@ -23,8 +23,8 @@ class Throttle:
         self, clock: Callable[[], float] = time.monotonic, max_senders: int = MAX_SENDERS
     ) -> None:
         self._clock = clock
-        self._max_senders = max_senders
-        self._sends: OrderedDict[tuple[str, str], list[float]] = OrderedDict()
+        # Forgetting the quietest sender is better than refusing every new one.
+        self._sends: BoundedMap[tuple[str, str], list[float]] = BoundedMap(max_senders)
 
     def __len__(self) -> int:
         return len(self._sends)
@@ -44,10 +44,6 @@ class Throttle:
             )
         for key in limits:
             self._sends[key] = [*ends[key], now + WINDOW_SECONDS]
-            self._sends.move_to_end(key)
-        # Forgetting the quietest sender is better than refusing every new one.
-        while len(self._sends) > self._max_senders:
-            self._sends.popitem(last=False)
 
 
 def sender_address(peer: str, forwarded_for: Iterable[str], proxies: Sequence[Network]) -> str:

@@ -13,7 +13,7 @@ from contextlib import nullcontext
 from typing import TypeVar
 
 from ..gate.call import Call
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from ..policy.routes import Route
 from . import catalogue
 from .chain import unread

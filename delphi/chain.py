@@ -16,9 +16,9 @@ from itertools import islice
 
 from ..gate.call import Call
 from ..gate.explain import no_contract
-from ..gate.failure import Failure
 from ..policy.abi import Returned
 from ..policy.contracts import ContractCall, Function
+from ..policy.failure import Failure
 from ..policy.networks import MULTICALL, Deployment
 from . import multicall, upstream
 from .known import Facts, Known
@@ -75,7 +75,7 @@ class Snapshot:
         """
         self._call, self._also, self._learn = call, also, learn
         self._deployments = call.network.deployments
-        self._known = call.kept(Known)
+        self._known = call.cache(Known)
         self._share = self._known.share
         self._refusals = 0
         self._owners: dict[str, Deployment] = {}

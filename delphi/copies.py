@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from ..gate.admission import GUEST_WAIT_SECONDS, GUEST_WIDTH, Busy
+from ..gate.admission import GUEST_WAIT_SECONDS, GUEST_WIDTH, busy
 from ..gate.call import Call
-from ..gate.explain import as_failure
-from ..gate.failure import Failure
 from ..gate.results import Result, Sometimes
+from ..policy.failure import Failure
 
 _T = TypeVar("_T")
 _LONGEST_WAIT_SECONDS = 12  # for another call's reads, however well they are going
@@ -55,7 +54,7 @@ def shared(call: Call, kind: Callable[[], _T], life: Lifetime) -> _T:
     """The profile's and network's store of this kind, or with copies off, one for this call."""
     if not life.fresh_seconds:
         return kind()
-    return call.kept(kind, call.policy.links, call.settings.competition())
+    return call.cache(kind, call.policy.links, call.settings.competition())
 
 
 def allows_stale(failure: Failure) -> bool:
@@ -108,7 +107,7 @@ class Turn:
             call.stand_by()
         with self._changed:
             if not self._wait(call) and not call.allow.is_owner:
-                raise as_failure(Busy())
+                raise busy()
             self._readers += 1
         try:
             yield
@@ -125,7 +124,7 @@ class Turn:
             if left <= 0:
                 break
             self._changed.wait(left)
-        patience = call.kept(_patience)
+        patience = call.cache(_patience)
         if self._readers and not call.allow.is_owner and patience.acquire(blocking=False):
             self._changed.wait_for(lambda: not self._readers, end - time.monotonic())
             patience.release()

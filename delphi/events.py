@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from ..gate.encoding import ROW_BUDGET, size
 from ..gate.explain import malformed, too_large
-from ..gate.failure import Failure
 from ..gate.results import Result
+from ..policy.failure import Failure
 from ..policy.networks import Subgraph
 from .chain import OnChain
 from .market_rows import address_of

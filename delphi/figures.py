@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..gate.call import Call
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from ..policy.networks import Subgraph
 from .activity import Day, Unknown, day_of
 from .board import Read, board_of, shared_odds

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..gate.call import Call
-from ..gate.failure import Failure
 from ..policy.contracts import Function
+from ..policy.failure import Failure
 from . import valuation
 from .chain import MONEY, STATE, Question, Snapshot
 from .onchain import OnChain, State

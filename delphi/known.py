@@ -7,8 +7,8 @@ call about a wallet does, cannot be told from a later one.
 import time
 from typing import NamedTuple
 
+from ..base import forks
 from ..policy.networks import Deployment
-from ..sandbox import forks
 
 MOST_MARKETS = 20_000
 _SHARE_SECONDS = 600  # a refusal may have had another cause, so full requests are tried again

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ..gate.call import Call
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from ..policy.routes import Route
 from . import catalogue, upstream
 from .entries import Row

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from ..gate.call import Call
 from ..gate.explain import malformed
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from ..policy.networks import Subgraph
 from ..policy.queries import MOST_EVENTS, WALLET_EVENTS, Query
 from ..policy.scopes import Scope

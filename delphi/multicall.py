@@ -8,9 +8,9 @@ contracts were measured to use.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..gate.failure import Failure
 from ..policy.abi import Returned
 from ..policy.contracts import ContractCall, Function
+from ..policy.failure import Failure
 from .onchain import Question
 
 MAX_BYTES = 256_000

@@ -10,8 +10,8 @@ from types import MappingProxyType
 
 from ..gate.call import Call
 from ..gate.explain import malformed
-from ..gate.failure import Failure
 from ..policy.contracts import Function
+from ..policy.failure import Failure
 from .amounts import WAD
 from .chain import LOOKUP, MONEY, STATE, Question, Snapshot, unread
 from .known import Known
@@ -70,7 +70,7 @@ class _Reading:
         return found
 
     def _questions(self, guesses: Mapping[str, int | None]) -> Iterator[tuple[str, list[Question]]]:
-        known = self._call.kept(Known)
+        known = self._call.cache(Known)
         for address, guess in guesses.items():
             facts = known.facts(address)
             count = (facts and facts.outcomes) or min(guess or _USUAL_OUTCOMES, MAX_OUTCOMES)

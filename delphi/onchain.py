@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..gate.explain import malformed, no_contract
-from ..gate.failure import Failure
 from ..policy.abi import Returned
 from ..policy.contracts import Argument, ContractCall, Function
+from ..policy.failure import Failure
 from ..policy.networks import Deployment
 from .reasons import not_quotable, reason_for
 from .values import MAX_OUTCOMES, STATUSES, Status

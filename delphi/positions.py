@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from ..gate.call import Call
 from ..gate.explain import malformed
-from ..gate.failure import Failure
 from ..gate.results import Result
+from ..policy.failure import Failure
 from ..policy.routes import Route
 from . import upstream
 from .amounts import to_decimal

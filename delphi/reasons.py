@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 
 Reason = Literal[
     "no_known_deployment",

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ..gate.call import Call
 from ..gate.explain import as_failure, malformed
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from ..policy.routes import Route
 from ..sandbox.confine.worker import WorkerFailed
 from . import upstream

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..gate.call import Call
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from . import catalogue, upstream
 from .copies import Copy, Lifetime
 from .entries import Entry, read_entry

@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 
 from ..gate.call import Call
 from ..gate.encoding import size
-from ..gate.failure import Failure
 from ..policy import allowance
+from ..policy.failure import Failure
 from .copies import Aged, Copy, Lifetime, Turn, allows_stale, shared, stamp
 
 MOST_CHARACTERS = 1_500_000  # of JSON; the least recently used answers make way

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from ..gate.call import Call
-from ..gate.failure import Failure
+from ..policy.failure import Failure
 from ..policy.networks import Subgraph
 from ..policy.queries import MOST_EVENTS, Query
 from . import upstream

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..gate.call import Call
 from ..gate.explain import malformed, no_contract
-from ..gate.failure import ErrorType, Failure
 from ..policy.abi import Returned, decode_multicall
 from ..policy.contracts import ContractCall
+from ..policy.failure import ErrorType, Failure
 from ..policy.networks import Subgraph
 from ..policy.queries import Query
 from ..policy.reads import ChainRead, GraphRead, RestRead

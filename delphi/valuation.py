@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ..gate.explain import malformed
-from ..gate.failure import Failure
 from ..policy.contracts import Function
+from ..policy.failure import Failure
 from . import pricing
 from .chain import Question
 from .onchain import OnChain

@@ -10,10 +10,10 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from ..gate.failure import Failure
 from ..gate.settings import MIN_KEY_LENGTH, Settings
-from ..hermes.config.files import Draft
+from ..home.files import Draft
 from ..policy.decide import key_variables
+from ..policy.failure import Failure
 from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ..policy.text import reveal
 from . import lock, lock_file, reach

@@ -1,14 +1,10 @@
 """The allowlist as rows: the broker's own table, with the tools that are granted each route."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..policy.file import Policy
 from ..policy.routes import endpoints
-
-# Long, with letters and digits, and not an address: how providers' tokens look in a path.
-_TOKEN = re.compile(r"(?!0x[0-9a-fA-F]{40}$)(?=.*\d)(?=.*[A-Za-z])[\w:%=+-]{20,}")
 
 
 @dataclass(frozen=True)
@@ -22,10 +18,6 @@ class Row:
     port: int
     tools: tuple[str, ...]
     overridden: bool
-
-
-def without_tokens(path: str) -> str:
-    return "/".join("***" if _TOKEN.fullmatch(part) else part for part in path.split("/"))
 
 
 def allowlist(policy: Policy) -> Iterator[Row]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from ..gate.failure import Failure
 from ..gate.settings import NETWORK, Settings
-from ..hermes.config.files import Unreadable
-from ..hermes.config.profile import Profile
 from ..hermes.host import PLUGIN
 from ..hermes.settings import CONFIG_KEYS
+from ..home.config import HomeConfig
+from ..home.files import Unreadable
+from ..policy.failure import Failure
 from ..policy.networks import DEFAULT_NETWORK
 from ..policy.text import reveal
 from .check import Place
@@ -32,7 +32,7 @@ def audit_settings(settings: Settings) -> Settings:
     if type(settings) is not Settings:
         return settings  # Hermes's own, or a program's
     try:
-        profile = Profile(settings.home(), settings.environ)
+        profile = HomeConfig(settings.home(), settings.environ)
     except Unreadable as error:
         raise Failure("config", f"Hermes's settings are unknown: {reveal(str(error))}.") from None
     variables = dict(profile.variables)

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..bridges import names, offer
-from ..gate.failure import Failure
 from ..gate.settings import Settings
 from ..hermes import bridged, mcp_servers
-from ..hermes.config.files import Unreadable
-from ..hermes.config.profile import Profile
+from ..home.config import HomeConfig
+from ..home.files import Unreadable
 from ..policy.bridges.model import Bridge
+from ..policy.failure import Failure
 from ..policy.file import Policy
 from ..policy.text import reveal
 from ..sandbox.confine import Unavailable
@@ -26,7 +26,7 @@ _NOTHING = "Nothing to do."
 
 def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
     with suppress(Unreadable):  # the exposure checks fail on it
-        profile = Profile(settings.home(), settings.environ)
+        profile = HomeConfig(settings.home(), settings.environ)
         yield from _unconfined(profile)
     if not policy.bridges:
         return
@@ -38,7 +38,7 @@ def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
             yield _pins(bridge, [entry for entry in entries if entry.bridge is bridge], settings)
 
 
-def _unconfined(profile: Profile) -> Iterator[Check]:
+def _unconfined(profile: HomeConfig) -> Iterator[Check]:
     for name in map(reveal, mcp_servers.unconfined(profile)):
         detail = (
             f"Hermes starts {name}, from mcp_servers, unconfined: it can read the home folder and"

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..base.stored import database_files
 from ..chat import database
 from ..chat.contract import URL_SETTING, ChatError
 from ..chat.inbox import Inbox
@@ -14,11 +15,11 @@ from ..chat.request import server_url
 from ..chat.session import FOLDER_NAME
 from ..chat.threads import MAX_THREADS
 from ..gate.settings import Settings
-from ..hermes.config.files import Unreadable
-from ..hermes.config.profile import Profile, flag, names
 from ..hermes.opchat.config import CHAT_TOOLSET, TOOLSETS, database_path, objection, uncheckable
 from ..hermes.opchat.turn import PLATFORM
 from ..hermes.settings import HermesSettings
+from ..home.config import HomeConfig, flag, names
+from ..home.files import Unreadable
 from ..policy.file import Policy
 from .check import Check
 from .fixes import config_fix
@@ -29,12 +30,12 @@ from .unguarded import memory, other_toolsets
 def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
     yield _address(settings.get(URL_SETTING))
     try:
-        profile = Profile(settings.home(), settings.environ)
+        profile = HomeConfig(settings.home(), settings.environ)
     except Unreadable:
         profile = None  # the exposure checks report it
     platform = profile.platform(PLATFORM) if profile else {}
     path = database_path(platform, settings)
-    secret = [*database.files(path), *(settings.data_dir() / FOLDER_NAME).glob("*.json")]
+    secret = [*database_files(path), *(settings.data_dir() / FOLDER_NAME).glob("*.json")]
     if secret:
         yield _private(secret)
     answering = flag(platform.get("enabled"), bool(platform))
@@ -72,7 +73,7 @@ def _private(files: list[Path]) -> Check:
 def _database(path: Path, policy: Policy, answering: bool) -> Check:
     name = "chat.database"
     try:
-        with database.Database(path) as opened:
+        with database.ChatDatabase(path) as opened:
             totals = Inbox(opened).totals()
     except ChatError as error:
         return Check(name, "fail", error.message, "Restore that file, or name another with --db.")
@@ -93,7 +94,7 @@ def _database(path: Path, policy: Policy, answering: bool) -> Check:
     return Check(name, "pass", detail, inbox)
 
 
-def _tools(profile: Profile, settings: Settings) -> Check:
+def _tools(profile: HomeConfig, settings: Settings) -> Check:
     # Even inside Hermes this is not the gateway's process, so only the files can say.
     if cause := uncheckable(profile.config, profile.variables, profile.multiplexes()):
         fix = "Remove the setting named above from config.yaml or .env."

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..gate.settings import POLICY, Settings
-from ..hermes.config import plugins
-from ..hermes.config.audience import audiences
-from ..hermes.config.files import ON_DISK, Draft, Unreadable
-from ..hermes.config.profile import Profile, other_homes
+from ..hermes import other_plugins
+from ..hermes.audience import audiences
 from ..hermes.settings import HermesSettings
+from ..home.config import HomeConfig, other_homes
+from ..home.files import ON_DISK, Draft, Unreadable
 from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ..policy.text import reveal
 from . import home_files, lobby, platforms
@@ -32,7 +32,7 @@ def checks(settings: Settings, policy: Policy, draft: Draft = ON_DISK) -> list[C
     same = draft is not ON_DISK or theirs is False or theirs == settings.get(POLICY)
     found: list[Check] = []
     try:
-        profile = Profile(home, settings.environ, draft)
+        profile = HomeConfig(home, settings.environ, draft)
         found += _of_profile("", profile, policy if same else None, inside)
         for name, folder in other_homes(home):
             found += _of_another(profile, f"{name}/", folder)
@@ -44,7 +44,9 @@ def checks(settings: Settings, policy: Policy, draft: Draft = ON_DISK) -> list[C
     return found
 
 
-def _of_profile(label: str, profile: Profile, policy: Policy | None, asks: bool) -> Iterator[Check]:
+def _of_profile(
+    label: str, profile: HomeConfig, policy: Policy | None, asks: bool
+) -> Iterator[Check]:
     """With no `policy`, it reads the one that the profile's gateway would."""
     path, named = profile.policy_path()
     try:
@@ -54,13 +56,13 @@ def _of_profile(label: str, profile: Profile, policy: Policy | None, asks: bool)
         detail = f"The gateway's policy cannot be used. {reveal(str(path))}: {error}"
         place = Place(path, (), error.line)
         yield Check(f"exposure.{label}policy", "fail", detail, mend_policy(path), place)
-    admitted = audiences(profile, plugins.platforms(profile, asks))
+    admitted = audiences(profile, other_plugins.platforms(profile, asks))
     site = Site(label, profile, policy, admitted, asks)
     for module in MODULES:
         yield from map(site.weighed, module.checks(site))
 
 
-def _of_another(first: Profile, label: str, home: Path) -> list[Check]:
+def _of_another(first: HomeConfig, label: str, home: Path) -> list[Check]:
     try:
         # Hermes has not loaded this profile's plugins, so it cannot be asked about them.
         return list(_of_profile(label, first.sibling(home), None, False))

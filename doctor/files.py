@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..gate.audit.file import MAX_BYTES, AuditFileError, inspect
 from ..gate.settings import Settings
-from ..hermes.config.profile import other_homes
+from ..home.config import other_homes
 from ..lobby.prompt import BadPrompt, public_prompt
 from ..policy.file import Policy
 from .audited import policy_fix

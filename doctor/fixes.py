@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..gate.failure import Failure
 from ..gate.settings import Settings
-from ..hermes.config.profile import Profile, hermes_command
 from ..hermes.settings import HermesSettings
+from ..home.config import HomeConfig, hermes_command
+from ..policy.failure import Failure
 
 PROGRAM = "hermes-gensyn"  # inside Hermes, doctor prints `hermes gensyn` in its place
 YOU = "YOUR_USER_ID"
@@ -59,7 +59,7 @@ def steps(note: str, *commands: str) -> str:
     return "\n".join([*comments, *filter(None, commands)])
 
 
-def config_fix(profile: Profile, values: Mapping[tuple[str, ...], object]) -> str:
+def config_fix(profile: HomeConfig, values: Mapping[tuple[str, ...], object]) -> str:
     """Sets each value, in the config.yaml that decides it."""
     commands = []
     for path, value in values.items():
@@ -68,7 +68,7 @@ def config_fix(profile: Profile, values: Mapping[tuple[str, ...], object]) -> st
     return "\n".join(commands)
 
 
-def env_fix(profile: Profile, variables: Mapping[str, str]) -> str:
+def env_fix(profile: HomeConfig, variables: Mapping[str, str]) -> str:
     return "\n".join(
         _command("config set", name, value, profile.env_for(name))
         for name, value in variables.items()

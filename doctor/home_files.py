@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..hermes.config import files
-from ..hermes.config.audience import gateway_switches
-from ..hermes.config.profile import flag, mapping
+from ..hermes.audience import gateway_switches
+from ..home import files
+from ..home.config import flag, mapping
 from .check import Check, Place, Status, some
 from .fixes import config_fix, env_fix, steps
 from .places import in_config, of_variable

@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 from ..chat.contract import URL_SETTING, ChatError
 from ..chat.request import server_url
-from ..gate.failure import Failure
 from ..gate.settings import Settings
+from ..policy.failure import Failure
 from ..policy.file import Policy
 from ..policy.file.urls import masked
 from . import reach

@@ -27,13 +27,10 @@ from ..policy.networks import Network
 from ..policy.queries import Query
 from ..policy.routes import endpoints
 from ..policy.scopes import Scope
+from ..policy.secrets import without_password, without_tokens
 from ..policy.text import reveal
-from .allowlist import without_tokens
 
 _PLAIN_WORD = re.compile(r"(~|\.{1,2})?/[\w@./+-]*|-[a-z]|--[a-z][a-z-]*")  # a path or a bare flag
-_TELLING_WORD = r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|(?<![a-z])pin)"
-_NAMES_PASSWORD = re.compile(rf"(?i)[\w-]*{_TELLING_WORD}")
-_HOLDS_PASSWORD = re.compile(rf"(?is)({_TELLING_WORD}=).*|(://[^/:@]*:).*(?=@)")
 
 
 def entries(settings: Settings, policy: Policy) -> list[str]:
@@ -94,14 +91,14 @@ def _bridge(bridge: Bridge, settings: Settings, policy: Policy) -> Iterator[str]
     folder = settings.policy_path()[0].absolute().parent
     words = [_portable(word, folder) for word in bridge.command]
     flags = ["", *(word if word.startswith("-") else "" for word in words)]
-    words = list(map(_without_password, words, flags))
+    words = list(map(without_password, words, flags))
     shown = [words[0], *(x if _PLAIN_WORD.fullmatch(x) else "***" for x in words[1:])]
     shown = [without_tokens(word) for word in shown]
     hidden = _slow_hash(json.dumps(words), bridge.name) if shown != words else ""
     yield f"command {shlex.join(shown)}{hidden}"
     yield from (f"read {shlex.quote(_portable(str(path), folder))}" for path in bridge.read)
     if bridge.env:
-        values = {name: _without_password(x, name) for name, x in sorted(bridge.env.items())}
+        values = {name: without_password(x, name) for name, x in sorted(bridge.env.items())}
         hidden = _slow_hash(json.dumps(values), bridge.name)
         yield f"env {' '.join(f'{name}=***' for name in values)}{hidden}"
     for number, rule in enumerate(bridge.allow, 1):  # numbered, since the first that fits is used
@@ -128,6 +125,7 @@ def _rule(rule: Rule) -> Iterator[str]:
     if secret := rule.secret:
         terms += f" secret {secret.env} in {secret.header}"
         terms += f" seen-as {secret.seen_as}" * (secret.seen_as != secret.env)
+        terms += " not-a-wallet" * secret.not_a_wallet
     for path in rule.paths:
         shown = path if rule.preset else without_tokens(path)
         hidden = _slow_hash(path, rule.host) if shown != path else ""
@@ -146,14 +144,7 @@ def _portable(word: str, folder: Path) -> str:
 
 def _url(url: str) -> str:
     shown = masked(url)
-    return shown + _slow_hash(_without_password(url), shown) if "***" in shown else shown
-
-
-def _without_password(text: str, name: str = "") -> str:
-    """`name` is that of the variable or the flag whose value the text is."""
-    if _NAMES_PASSWORD.fullmatch(name):
-        return "***"
-    return _HOLDS_PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
+    return shown + _slow_hash(without_password(url), shown) if "***" in shown else shown
 
 
 def _sha256(text: str) -> str:

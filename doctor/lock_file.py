@@ -2,12 +2,12 @@
 
 import re
 import shlex
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..gate.failure import Failure
-from ..policy.decoding import decode
+from ..base.decoding import decode
+from ..base.files import replace_file
+from ..policy.failure import Failure
 from ..policy.text import reveal
 from .check import Check, Place
 
@@ -36,12 +36,8 @@ def write(path: Path, entries: Sequence[str]) -> None:
             read(path)
         except BadLock as bad:
             raise Failure("config", f"{bad.message} It was left as it is.") from None
-    path = path.resolve()
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, "draft")
-            draft.write_text(text(entries), "utf-8")
-            draft.replace(path)
+        replace_file(path, text(entries).encode(), 0o644)
     except OSError as error:
         raise BadLock(path, f"cannot be written ({error.strerror}).") from None
 

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..hermes.config import files
-from ..hermes.config.profile import Profile
+from ..home import files
+from ..home.config import HomeConfig
 from ..policy.file import PolicyError, spelling, syntax
 from .check import Place
 
 _MANIFEST = Path(__file__).parents[1] / "plugin.yaml"
 
 
-def in_config(profile: Profile, *keys: str) -> Place:
+def in_config(profile: HomeConfig, *keys: str) -> Place:
     return Place(profile.config_for(*keys), keys)
 
 
-def of_variable(profile: Profile, name: str) -> Place:
+def of_variable(profile: HomeConfig, name: str) -> Place:
     for file in reversed(profile.dotenvs):
         if lines := [x.line for x in file.assignments if x.name == name]:
             return Place(file.file, (name,), lines[-1])

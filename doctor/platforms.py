@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..hermes.config import plugins
-from ..hermes.config.audience import KEYED, STRANGER, SWITCHES, Audience, Route, is_owner, owners
+from ..hermes import other_plugins
+from ..hermes.audience import KEYED, STRANGER, SWITCHES, Audience, Route, is_owner, owners
 from ..hermes.public.platforms import no_door
 from ..hermes.public.upgrade import command
 from ..policy.decide import decide
@@ -97,7 +97,7 @@ def _keyed(site: Site, platform: str) -> Check:
 
 def _guard(site: Site, platform: str) -> Check:
     profile, name = site.profile, site.id(platform, "guard")
-    settings = plugins.enabling(profile)
+    settings = other_plugins.enabling(profile)
     cause = "the plugin is not enabled in this profile" if settings else no_door(profile, platform)
     if profile.get("plugins", "isolation") == "host":
         settings["plugins", "isolation"] = "in_process"
@@ -127,7 +127,7 @@ def _owner(site: Site, platform: str) -> Check:
 
 def _spend(site: Site, platform: str) -> Check:
     policy, name = site.policy, site.id(platform, "spend")
-    role = policy.roles[decide(policy, f"{platform}:{STRANGER}", ()).role]
+    role = policy.roles[decide(policy, f"{platform}:{STRANGER}").role]
     pool, each = role.pool_tokens_per_day, role.tokens_per_day
     fix = site.edit.set(f"roles.{role.name}.pool_tokens_per_day", pool or 5_000_000)
     place = Place(site.edit.file, ("roles", role.name, "pool_tokens_per_day"))

@@ -1,22 +1,21 @@
 """What each bridge may reach, with which secrets, and the rules that look riskier than meant."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
 from ..bridges.keys import Keys
+from ..gate.call import delphi_keys
 from ..gate.settings import BadSetting, Settings
 from ..policy.bridges import delphi, preset, risks
 from ..policy.bridges.model import Bridge, Rule
 from ..policy.file import Policy
 from ..policy.networks import DEFAULT_NETWORK, Network
 from ..policy.routes import Route, endpoints
-from .allowlist import Row, without_tokens
+from ..policy.secrets import long_words, without_tokens
+from .allowlist import Row
 from .check import Check, Place
-
-_KEY_LIKE = re.compile(r"(?=.*\d)[\w:.-]{16,}")
 
 
 @dataclass(frozen=True)
@@ -74,11 +73,13 @@ def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
             yield Check(
                 risk.code, "warn", risk.detail, risk.fix, Place(None, ("bridges", bridge.name))
             )
-        yield from _secrets(bridge, rules, keys, policy)
+        yield from _secrets(bridge, rules, keys, delphi_keys(settings, policy).values())
 
 
-def _secrets(bridge: Bridge, rules: Sequence[Rule], keys: Keys, policy: Policy) -> Iterator[Check]:
-    check, delphi_keys = f"bridge.{bridge.name}.secrets", keys.delphi(policy).values()
+def _secrets(
+    bridge: Bridge, rules: Sequence[Rule], keys: Keys, ours: Collection[str]
+) -> Iterator[Check]:
+    check = f"bridge.{bridge.name}.secrets"
     sent, problems = set(), set()
     for rule in rules:
         if not (secret := rule.secret):
@@ -88,12 +89,12 @@ def _secrets(bridge: Bridge, rules: Sequence[Rule], keys: Keys, policy: Policy) 
         sent.add(f"{what} goes to {rule.host}, in {secret.header}.")
         try:
             if not is_delphis:
-                keys.bound(secret.env, delphi_keys)
+                keys.bound(secret, ours)
         except BadSetting as problem:
             problems.add(problem.message)
     for variable, value in bridge.env.items():
         # Hermes's variables also hold settings, which a program may well share.
-        if _KEY_LIKE.fullmatch(value) and (kind := keys.held_as(value, delphi_keys)):
+        if long_words(value) and (kind := keys.held_as(value, ours)):
             problems.add(f"{variable} under env hands the program {kind}.")
     if problems:
         fix = "A bridge's secret is a key issued for it alone, and named in a rule's secret."

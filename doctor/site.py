@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..hermes.config.audience import Audience
-from ..hermes.config.profile import Profile, hermes_command
+from ..hermes.audience import Audience
+from ..home.config import HomeConfig, hermes_command
 from ..policy.file import Policy
 from .check import Check
 from .fixes import PROGRAM, PolicyFix
@@ -12,7 +12,7 @@ from .fixes import PROGRAM, PolicyFix
 @dataclass(frozen=True)
 class Site:
     label: str  # in front of each check's name: "" for the profile asked about, or "NAME/"
-    profile: Profile
+    profile: HomeConfig
     policy: Policy
     audiences: dict[str, Audience]
     inside_hermes: bool

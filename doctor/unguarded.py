@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 
 from ..hermes import host
-from ..hermes.config import files
-from ..hermes.config.profile import Profile, flag, mapping, names
 from ..hermes.opchat.config import TOOLSETS
+from ..home import files
+from ..home.config import HomeConfig, flag, mapping, names
 from ..policy.file.callers import CHAT_PLATFORM
 from .check import Check, Place
 from .fixes import config_fix
@@ -34,14 +34,14 @@ def operator_chat(site: Site) -> Iterator[Check]:
     yield Check(site.id(CHAT_PLATFORM, "guard"), "fail" if leaks else "pass", detail, fix, place)
 
 
-def _has_own_soul(profile: Profile) -> bool:
+def _has_own_soul(profile: HomeConfig) -> bool:
     """Hermes writes a SOUL.md into each new home. Only the installed one knows its text."""
     text = files.text(profile.home / "SOUL.md").strip()
     scaffold = re.fullmatch(r"(?s)# Hermes Agent Persona\s*<!--.*?-->", text)
     return bool(text) and not scaffold and not host.is_stock_soul(text)
 
 
-def memory(profile: Profile) -> Check:
+def memory(profile: HomeConfig) -> Check:
     paths = {key: profile.home / "memories" / name for key, name in _MEMORIES.items()}
     shown = [
         path.name
@@ -57,7 +57,7 @@ def memory(profile: Profile) -> Check:
 
 
 def other_toolsets(
-    profile: Profile, platform: str
+    profile: HomeConfig, platform: str
 ) -> tuple[list[str], dict[tuple[str, ...], object]]:
     """What config.yaml gives a platform beside Delphi's tools, and the setting that ends that."""
     written = profile.get("platform_toolsets", platform)

@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 from .. import __version__
 from ..gate.declaration import CHAT, Tool
 from ..gate.encoding import to_text
-from ..gate.failure import ErrorType
+from ..policy.failure import ErrorType
 from ..tools.catalog import TOOLS
 from ..tools.client import Delphi
 from .mcp_lines import Lines
@@ -85,7 +85,7 @@ def serve(delphi: Delphi, caller: str, lines: Lines, *, chat: bool) -> None:
     listed = [_describe(tool) for tool in TOOLS.values() if chat or tool.toolset != CHAT]
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        bridged = await anyio.to_thread.run_sync(lambda: delphi._bridges().offered(caller))
+        bridged = await anyio.to_thread.run_sync(lambda: delphi.bridges.offered(caller))
         return types.ListToolsResult(tools=[*listed, *map(_describe_bridged, bridged)])
 
     async def call_tool(name: str, arguments: dict[str, Any] | None) -> types.CallToolResult:

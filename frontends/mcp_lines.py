@@ -14,7 +14,7 @@ import anyio
 from mcp import types
 from pydantic import TypeAdapter
 
-from ..policy.decoding import lines
+from ..base.decoding import lines
 
 LONGEST = 1 << 20  # characters
 _LAST_CALLS_SECONDS = 60

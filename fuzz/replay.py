@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..policy.decoding import NotText
+from ..base.decoding import NotText
 from .campaign import Run
 from .corpus import built_in
 from .target import CannotRun, Case, Data

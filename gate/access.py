@@ -4,24 +4,23 @@ The platforms, owners and bans of the last good policy are kept in `guard.json`.
 the file lets no stranger into Hermes, and shuts no owner out.
 """
 
-import json
 import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..base.decoding import decode
+from ..base.stored import JsonFile, StoreError
 from ..policy.decide import Allow, decide
-from ..policy.decoding import decode
+from ..policy.failure import Failure
 from ..policy.file import BLOCKED, DEFAULT, GUEST, OWNER, Policy, PolicyError, PolicySource
 from ..policy.file.callers import CHAT_PLATFORM, Caller, is_anonymous
-from ..policy.file.edit import replace_file
 from ..policy.file.model import Gateway
 from ..policy.file.syntax import MAX_BYTES
 from ..policy.text import reveal
-from .failure import Failure
-from .people import joined
 from .settings import Settings
+from .whatsapp_ids import joined
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +44,19 @@ class EffectivePolicy:
             return platform not in _AT_THIS_MACHINE
         return platform.lower() in self.policy.gateway.guarded
 
-    def person(self, caller: str) -> Allow:
-        decision = decide(self.policy, joined(self.policy, caller, lambda: self.home), ())
-        if not isinstance(decision, Allow):
-            raise TypeError("no scope was asked for")
-        return decision
+    def person(self, caller: Caller | str) -> Allow:
+        return decide(self.policy, joined(self.policy, caller, self.home))
 
-    def is_outsider(self, caller: str) -> bool:
+    def is_outsider(self, caller: Caller | str) -> bool:
         """Whether this is someone on a guarded platform who is not an owner."""
-        platform, colon, _ = caller.partition(":")
-        return bool(colon) and self.guards(platform) and not self.person(caller).is_owner
+        platform = Caller.of(caller).platform
+        return bool(platform) and self.guards(platform) and not self.person(caller).is_owner
 
-    def reaches_hermes(self, caller: str, chat: str, *, direct: bool) -> bool:
+    def reaches_hermes(self, caller: Caller | str, chat: str, *, direct: bool) -> bool:
         """Whether a message is for Hermes's agent. If not, it is the lobby's to answer or drop."""
-        platform, gateway = caller.partition(":")[0].lower(), self.policy.gateway
+        platform, gateway = Caller.of(caller).platform, self.policy.gateway
+        if not platform:  # The platform's name cannot be read, so it may be a guarded one.
+            return not (self.everywhere or gateway.guarded)
         if not self.guards(platform):
             return True
         if platform == CHAT_PLATFORM or not self.person(caller).is_owner:
@@ -69,12 +67,12 @@ class EffectivePolicy:
 
     def admits(self, who: Allow) -> bool:
         """Whether the lobby answers this person. Under `guard` alone, a wildcard admits nobody."""
-        platform = who.caller.partition(":")[0]
+        platform = who.caller.platform
         if who.role == BLOCKED or not self.guards(platform):
             return False
         if platform in self.policy.gateway.public or platform == CHAT_PLATFORM:
             return True
-        entry = (isinstance(who.caller, Caller) and who.caller.rule) or who.caller
+        entry = who.caller.rule or who.caller.id
         is_exact = not (is_anonymous(entry) or entry.endswith(":*"))
         return is_exact and entry in self.policy.callers
 
@@ -82,8 +80,8 @@ class EffectivePolicy:
 class PolicyWatcher:
     """Follows one profile's policy file. Costs one `stat` while it is good and unchanged."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._source = PolicySource(*settings.policy_path())
+    def __init__(self, settings: Settings, source: PolicySource | None = None) -> None:
+        self._source = source or PolicySource(*settings.policy_path())
         self._home = settings.home()
         self._file = settings.data_dir() / RECORD_FILE
         self._good: EffectivePolicy | None = None
@@ -111,9 +109,7 @@ class PolicyWatcher:
         """The file exists only while a platform is guarded."""
         try:
             if record.platforms:
-                self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                text = json.dumps({"version": RECORD_VERSION, **record._asdict()}, indent=1)
-                replace_file(self._file, text.encode())
+                JsonFile(self._file, RECORD_VERSION).write(record._asdict())
             elif self._file.exists():
                 self._file.unlink()
         except OSError as error:
@@ -183,14 +179,15 @@ def _summary(policy: Policy) -> _Record:
 def _read_record(path: Path) -> _Record | None:
     """None if there is a record, and what it says is unknown."""
     try:
-        stored = {"public": [], "owner_chats": [], **json.loads(path.read_bytes())}
-        lists = [stored[field] for field in _Record._fields]
-        known = stored["version"] == RECORD_VERSION
-    except (FileNotFoundError, NotADirectoryError):
-        return _Record()
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        found = JsonFile(path, RECORD_VERSION).read()
+    except StoreError:
         return None
-    if known and all(isinstance(x, list) and all(isinstance(y, str) for y in x) for x in lists):
+    if found is None:
+        return _Record()
+    # Release 1.1 had no public platforms, and so wrote neither of these.
+    stored = {"public": [], "owner_chats": [], **found}
+    lists: list[Any] = [stored.get(field) for field in _Record._fields]
+    if all(isinstance(x, list) and all(isinstance(y, str) for y in x) for x in lists):
         return _Record(*map(tuple, lists))
     return None
 

@@ -14,6 +14,8 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ..policy.denials import Denial
+
 LANE_WIDTH = 4
 GUEST_WIDTH = 3
 GUEST_PLACES = 4  # in all lanes together, though a lane with no guest in it always takes one
@@ -21,8 +23,10 @@ GUEST_WAIT_SECONDS = 2.0
 QUEUE_LENGTH = 64  # in each lane, for owners and for the rest
 
 
-class Busy(Exception):
+def busy() -> Denial:
     """The queue is full, or a guest's turn did not come in time."""
+    message = "Too many calls are running. Nothing was spent; try again shortly."
+    return Denial("busy", message, retry_after_ms=1000)
 
 
 @dataclass(eq=False)
@@ -34,7 +38,7 @@ class Ticket:
     def wait(self, deadline: float) -> None:
         left = deadline - time.monotonic()
         if not self.admitted.wait(left if self.owner else min(left, GUEST_WAIT_SECONDS)):
-            raise TimeoutError if self.owner else Busy
+            raise TimeoutError if self.owner else busy()
 
 
 class Admission:
@@ -46,11 +50,11 @@ class Admission:
 
     @contextmanager
     def queue(self, lane: Hashable, *, owner: bool) -> Iterator[Ticket]:
-        """Takes a place in the queue at once, or raises Busy. The ticket waits for its turn."""
+        """Takes a place in the queue at once, or raises `Denial`. The ticket waits for its turn."""
         ticket = Ticket(lane, owner)
         with self._lock:
             if sum((t.lane, t.owner) == (lane, owner) for t in self._waiting) >= QUEUE_LENGTH:
-                raise Busy
+                raise busy()
             self._waiting.append(ticket)
             self._advance()
         try:

@@ -132,7 +132,7 @@ def counters(
     found = (
         counter
         for each in (allow, *allow.also)
-        for counter in _of(each.caller, Subject(policy, policy.roles[each.role], bridge), unit)
+        for counter in _of(each.caller.id, Subject(policy, policy.roles[each.role], bridge), unit)
     )
     return list(dict.fromkeys(found))  # Two people who may be the speaker can share a pool.
 

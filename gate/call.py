@@ -1,54 +1,121 @@
 """What a tool's `run` is given: the caller, the network, and reads through the sandbox."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from ..policy.decide import Allow
+from ..policy.decide import Allow, key_for, key_variable, key_variables
+from ..policy.denials import raise_if_spent
 from ..policy.file import Policy
+from ..policy.grants import Grant
 from ..policy.networks import Network
 from ..policy.reads import Read
-from ..policy.routes import Route
+from ..policy.routes import Endpoint, Route
 from ..policy.scopes import Scope
 from ..sandbox.confine import Unavailable
 from ..sandbox.fault import UpstreamFault
-from .admission import Busy
-from .explain import as_failure, explain, within
-from .line import Line
-from .settings import Settings
+from .budgets import Unit
+from .explain import as_failure, explain
+from .lease import Upstream, UpstreamLease
+from .runtime import Runtime
+from .settings import WALLET, BadSetting, Settings
+
+DEADLINE_SECONDS = 25.0
 
 _T = TypeVar("_T")
 
-# What calls leave for later ones, by profile, network and kind: (what it depends on, the thing).
-Kept = dict[Hashable, tuple[object, object]]
+
+@dataclass
+class Trace:
+    """What the audit event needs, filled in as the call goes."""
+
+    started: float = field(default_factory=time.monotonic)
+    network: str | None = None
+    allowed: bool = False
+    requests: int = 0
+    sent: list[Endpoint] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)  # a bridge's, which have no route
+
+    @property
+    def deadline(self) -> float:
+        return self.started + DEADLINE_SECONDS
 
 
 @dataclass
 class Call:
     allow: Allow
     policy: Policy
-    settings: Settings
-    secrets: frozenset[str] = field(repr=False)  # for a tool that must refuse to pass a key on
-    _kept: Kept = field(repr=False)
+    runtime: Runtime
+    upstream: Upstream
+    trace: Trace
     own_wallet: str | None = None  # only where the grant has that scope
     began: float = 0  # by the wall clock
     as_of: float | None = None  # for an answer from a copy: when that was read
-    _line: Line | None = field(default=None, init=False)
-
-    def connect(self, line: Line) -> None:
-        self._line, self.began = line, time.time()
+    _lease: UpstreamLease | None = field(default=None, init=False)
 
     @property
-    def _open(self) -> Line:
-        if self._line is None:
+    def settings(self) -> Settings:
+        return self.runtime.settings
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        """Every Delphi key, so that none is passed on."""
+        return frozenset(delphi_keys(self.settings, self.policy).values())
+
+    @contextmanager
+    def granted(self, grant: Grant, *, copies: bool) -> Iterator[None]:
+        """Inside the block the call can read what `grant` lists, and nothing else.
+
+        With `copies` the answer may come from a cache, so the lease opens only at the first read.
+        """
+        policy, allow, quotas, trace = self.policy, self.allow, self.runtime.quotas, self.trace
+        with suppress(*() if grant.routes else (BadSetting,)):
+            trace.network = self.settings.network()
+        if Scope.OWN_WALLET in grant.scopes:
+            self.own_wallet = self._own_wallet()
+        if not grant.routes:
+            trace.allowed = True
+            yield
+            return
+        grant, network = grant.within(allow.scopes), policy.network(str(trace.network))
+        key = self._key(network) if grant.needs_key else None
+        parts = trace.deadline, quotas, self.upstream, key, self.secrets, trace.sent
+        self._lease = lease = UpstreamLease(policy, allow, grant, network, *parts)
+        self.began = time.time()
+        try:
+            if copies:
+                raise_if_spent(quotas.check(policy, allow, 1, Unit.COPIES))
+            else:
+                lease.open(grant.needed_routes)
+            yield
+        finally:
+            lease.release()
+            trace.allowed, trace.requests = bool(lease.paid), lease.paid
+            variable = key_variable(policy, allow.role, network.name)
+            self.runtime.health.note(network, variable, lease.reads)
+        if not lease.paid:
+            raise_if_spent(quotas.reserve(policy, allow, 1, Unit.COPIES))
+        trace.allowed = True
+
+    def _key(self, network: Network) -> str:
+        variable = key_for(self.policy, self.allow, network.name)
+        if key := self.settings.key(variable):
+            return key
+        raise no_key(variable, network)
+
+    def _own_wallet(self) -> str:
+        if wallet := self.settings.wallet():
+            return wallet
+        raise BadSetting(WALLET, "absent", "Set it to a public address, or pass `wallet`.")
+
+    @property
+    def _open(self) -> UpstreamLease:
+        if self._lease is None:
             raise RuntimeError("the grant has no routes")
-        return self._line
-
-    @property
-    def caller(self) -> str:
-        return self.allow.caller
+        return self._lease
 
     @property
     def network(self) -> Network:
@@ -57,13 +124,13 @@ class Call:
     def may(self, scope: Scope) -> bool:
         return scope in self.allow.scopes
 
-    def kept(self, kind: Callable[[], _T], *settings: object) -> _T:
+    def cache(self, kind: Callable[[], _T], *settings: object) -> _T:
         """This profile's and network's one `kind()`. It is made anew when `settings` change."""
-        name = (self.settings.home(), self.network.name, kind)
-        depends = (self.network, settings)
-        found = self._kept.get(name) or self._kept.setdefault(name, (depends, kind()))
+        caches = self.runtime.caches()
+        name, depends = (self.network.name, kind), (self.network, settings)
+        found = caches.get(name) or caches.setdefault(name, (depends, kind()))
         if found[0] != depends:
-            found = self._kept[name] = (depends, kind())
+            found = caches[name] = (depends, kind())
         return cast(_T, found[1])
 
     def afford(self, requests: int = 1) -> bool:
@@ -79,7 +146,7 @@ class Call:
         """Has the next request paid for, or raises the pause or the quota that is in the way."""
         with _explained():
             self._open.check_pauses([route])
-            within(self._open.pay(1))
+            raise_if_spent(self._open.pay(1))
 
     def stand_by(self) -> None:
         """For a call about to wait for another: frees its place and worker until its next read."""
@@ -106,11 +173,28 @@ class Call:
             return self._open.read(read, seconds)
 
 
+def delphi_keys(settings: Settings, policy: Policy) -> dict[str, str]:
+    """Each Delphi key that is set, by its variable."""
+    found = {}
+    for variable in key_variables(policy):
+        # An invalid one is never sent, and the calls that need it say so.
+        with suppress(BadSetting):
+            if key := settings.key(variable):
+                found[variable] = key
+    return found
+
+
+def no_key(variable: str, network: Network) -> BadSetting:
+    return BadSetting(
+        variable, "absent", f"Keys for {network.name} are issued at {network.keys_url}"
+    )
+
+
 @contextmanager
 def _explained(read: Read | None = None) -> Iterator[None]:
     try:
         yield
     except UpstreamFault as fault:
         raise explain(fault, read) from None
-    except (Busy, Unavailable, TimeoutError) as error:
+    except (Unavailable, TimeoutError) as error:
         raise as_failure(error) from None

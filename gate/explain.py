@@ -4,24 +4,20 @@ import logging
 import traceback
 from collections.abc import Iterable
 
-from ..policy.decide import Allow, Deny
-from ..policy.file import OWNER, PolicyError
+from ..policy.denials import Denial
+from ..policy.failure import TELL_OPERATOR, ErrorType, Failure
+from ..policy.file import PolicyError
 from ..policy.reads import Read
 from ..policy.routes import KEYED
-from ..policy.scopes import Scope
 from ..sandbox import descriptors
 from ..sandbox.confine import Unavailable
 from ..sandbox.confine.node import INSTALL as INSTALL_NODE
 from ..sandbox.confine.worker import WorkerFailed, WorkerTimeout
 from ..sandbox.fault import Cause, UpstreamFault, Violation
-from .admission import Busy
-from .denials import Denial
-from .failure import ASK_OPERATOR, TELL_OPERATOR, ErrorType, Failure
 from .settings import POLICY
 
 _log = logging.getLogger(__name__)
 
-_BUSY_RETRY_MS = 1000
 _SUGGESTED_WAIT_MS = 5000  # where upstream names none
 
 _FIXED: dict[Cause, tuple[ErrorType, bool, str]] = {
@@ -52,9 +48,6 @@ _FIXED: dict[Cause, tuple[ErrorType, bool, str]] = {
         "SSL_CERT_FILE is invalid. Set it to a readable file of PEM certificates.",
     ),
 }
-
-
-_INSTEAD: dict[Scope | None, str] = {Scope.OWN_WALLET: "Name a wallet's address in `wallet`."}
 
 
 def _fixed(cause: Cause) -> Failure:
@@ -112,29 +105,6 @@ def unknown_tool(names: Iterable[str]) -> Failure:
     )
 
 
-def forbidden(deny: Deny) -> Failure:
-    why = {"reason": "scope", "scope": deny.scope.value} if deny.scope else {"reason": "key_scope"}
-    reason, fix = deny.reason, deny.fix
-    if deny.role != OWNER:
-        lacks = (
-            f"may not use the scope {deny.scope}" if deny.scope else "has no key for this network"
-        )
-        reason = f"This caller, whose role is {deny.role}, {lacks}."
-        fix = _INSTEAD.get(deny.scope, ASK_OPERATOR)
-    return Failure("forbidden", f"{reason} {fix}", fix=fix, **why)
-
-
-def allowed(decision: Allow | Deny) -> Allow:
-    if isinstance(decision, Deny):
-        raise forbidden(decision)
-    return decision
-
-
-def within(denial: Denial | None) -> None:
-    if denial:
-        raise denial
-
-
 def for_guest(failure: Failure) -> Failure:
     """Without the words of a broken policy file or sandbox, which may quote a key or a path."""
     if failure.extras.get("reason") not in ("policy_file", "no_sandbox"):
@@ -152,15 +122,12 @@ def as_failure(error: Exception) -> Failure:
             return error
         case PolicyError():
             message = f"The policy file closes every tool: {error}"
-            return Failure("config", message, missing=[POLICY], reason="policy_file")
+            return Denial("policy_file", message, missing=[POLICY])
         case Unavailable():
             missing = ["node" if INSTALL_NODE in error.remedy else "sandbox"]
             return Failure(
                 "config", str(error), reason="no_sandbox", missing=missing, fix=error.remedy
             )
-        case Busy():
-            message = "Too many calls are running. Nothing was spent; try again shortly."
-            return Failure("rate_limited", message, limit="busy", retry_after_ms=_BUSY_RETRY_MS)
         case UpstreamFault():
             return explain(error)
         case WorkerTimeout() | TimeoutError():

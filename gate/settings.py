@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Final
 
-from .failure import Failure
+from ..policy.failure import Failure
 
 NETWORK: Final = "DELPHI_NETWORK"
 API_KEY: Final = "DELPHI_API_ACCESS_KEY"
@@ -21,12 +21,6 @@ MIN_KEY_LENGTH = 8
 _KEY = re.compile(rf"[!-~]{{{MIN_KEY_LENGTH},512}}")
 _ADDRESS = re.compile(r"0x[0-9a-f]{40}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_WORKS_WITHOUT_KEY = (
-    "delphi_query_subgraph",
-    "delphi_quote_buy",
-    "delphi_quote_sell",
-    "delphi_compute_edge",
-)
 
 
 class BadSetting(Failure):
@@ -37,10 +31,6 @@ class BadSetting(Failure):
         super().__init__(
             "config", f"{setting} {state}. {fix}", missing=[setting], problem=problem, fix=fix
         )
-
-    def result(self, tool: str) -> dict[str, object]:
-        keyless = list(_WORKS_WITHOUT_KEY)
-        return {**super().result(tool), "needed_for": tool, "works_without_key": keyless}
 
 
 class Settings:

@@ -2,37 +2,23 @@
 
 import asyncio
 import logging
-import time
 from typing import Any
 
 from ..gate.access import EffectivePolicy
-from ..sandbox import forks
 from . import host
 from .identity import is_direct, named, sender_of
 
 log = logging.getLogger(__name__)
 
-AGAIN_AFTER = 3600.0
 RETRIES = (2, 10, 60)  # seconds; as the gateway starts, the owner's platform may connect last
 _NO_INBOX = ("webhook", "msgraph_webhook", "api_server", "opchat")
 
 
-class Alerts:
-    """Thread-safe. Never waits for the message to be sent."""
-
-    def __init__(self) -> None:
-        self._lock = forks.Lock()
-        self._told: dict[str, float] = {}
-
-    def tell(self, effective: EffectivePolicy, topic: str, text: str, again_after: float) -> None:
-        now = time.monotonic()
-        with self._lock:
-            if now < self._told.get(topic, 0):
-                return
-            self._told[topic] = now + again_after
-        log.error("%s", text)
-        if loop := host.gateway_loop():
-            asyncio.run_coroutine_threadsafe(_send(effective, f"Delphi plugin. {text}"), loop)
+def tell_owner(effective: EffectivePolicy, text: str) -> None:
+    """Never waits for the message to be sent."""
+    log.error("%s", text)
+    if loop := host.gateway_loop():
+        asyncio.run_coroutine_threadsafe(_send(effective, f"Delphi plugin. {text}"), loop)
 
 
 async def _send(effective: EffectivePolicy, text: str) -> None:

@@ -105,7 +105,7 @@ def _refuses(profile: Profile, people: list[str], alert: str) -> bool:
     outsider = next(filter(effective.is_outsider, people), None)
     if outsider is not None:
         _audit(effective, outsider)
-        profile.tell_owner(alert, alert, math.inf)
+        profile.alert(alert, alert, math.inf)
     return outsider is not None
 
 
@@ -174,14 +174,11 @@ def _creator(job: Mapping[str, Any]) -> str | None:
 
 
 def _audit(effective: EffectivePolicy, outsider: str) -> None:
-    from ..gate.audit import AuditEvent, AuditTrail
-    from ..gate.audit.event import TURN
+    from ..gate import audit
+    from ..policy.denials import Denial
 
     who = effective.person(outsider)
-    event = AuditEvent(
-        who.caller, who.role, TURN, "refused", "backstop", outcome="forbidden", steps=0, tokens=0
-    )
-    AuditTrail().record(event, effective.policy.audit.file)
+    audit.note(effective.policy, who, audit.TURN, Denial("backstop"), steps=0, tokens=0)
 
 
 def _silence() -> SimpleNamespace:

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from ..bridges import pins
-from ..gate.failure import Failure
 from ..gate.settings import Settings
+from ..policy.failure import Failure
 from . import host
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,16 @@ So a user is named only where both agree. Anything less is `unknown`, which is n
 person that it may be is then a suspect: all of them must be allowed, and all are charged.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from contextvars import Context, ContextVar, copy_context
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..sandbox import forks
+from ..base import forks
+from ..base.bounded import BoundedMap
 from . import host
+
+if TYPE_CHECKING:
+    from ..policy.file.callers import Caller
 
 LOCAL = "local"
 CRON = "cron"
@@ -52,13 +55,11 @@ class Identity(NamedTuple):
     # Of a slash command: the name cannot be forged, and nobody else reads the answer.
     direct: bool = False
 
-    def charged(self) -> str:
+    def charged(self) -> "Caller":
         """The caller to give the gate, which then decides for each suspect too."""
-        if not self.suspects:
-            return self.caller
         from ..policy.file.callers import Caller
 
-        return Caller(self.caller, suspects=self.suspects)
+        return Caller(Caller.of(self.caller).id, suspects=tuple(map(Caller.of, self.suspects)))
 
 
 class _Turn(NamedTuple):
@@ -77,8 +78,8 @@ class Callers:
     def __init__(self) -> None:
         self._lock = forks.Lock()
         # By task id, which unlike the session id survives a compression in mid-turn.
-        self._turns: OrderedDict[str, _Turn] = OrderedDict()
-        self._children: OrderedDict[str, Identity] = OrderedDict()
+        self._turns: BoundedMap[str, _Turn] = BoundedMap(MAX_TURNS)
+        self._children: BoundedMap[str, Identity] = BoundedMap(MAX_TURNS)
 
     def hooks(self) -> dict[str, Any]:
         return {
@@ -249,9 +250,6 @@ def _text(value: object) -> str:
     return str(value) if isinstance(value, str | int) else ""
 
 
-def _remember(table: OrderedDict[str, Any], key: str, value: object) -> None:
+def _remember(table: BoundedMap[str, Any], key: str, value: object) -> None:
     if key:
         table[key] = value
-        table.move_to_end(key)
-    if len(table) > MAX_TURNS:
-        table.popitem(last=False)

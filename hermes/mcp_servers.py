@@ -10,18 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..gate.failure import Failure
-from ..policy.bridges import unbindable
+from ..home.config import HomeConfig, flag, mapping
+from ..policy.failure import Failure
+from ..policy.secrets import WALLET, foreign_kind, may_hold_secret, may_name_secret
 from ..policy.text import reveal
-from .config.profile import Profile, flag, mapping
 
 PREFIX = "/opt/mcp"
 
-_SECRET_NAME = re.compile(r"(?i)token|secret|passw|credential|auth|cookie|key|dsn|(\b|_)pat\b")
-# A reference to Hermes's variables, a login in a URL, or a long run of letters and digits.
-_SECRET_VALUE = re.compile(
-    r"\$\{|://[^/\s]*@|(?i:bearer |(key|token|secret|password)=)|(?=[A-Za-z]{0,64}\d)[A-Za-z\d]{20}"
-)
 _PACKAGE = re.compile(r"((?:@[\w.-]+/)?\w[\w.-]*)(\[[\w,-]+\])?(?:(?:@|==)([\w.+-]+))?", re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)\}", re.ASCII)  # to a variable of Hermes's
@@ -38,13 +33,13 @@ class _Draft:
     notes: list[str] = field(default_factory=list)
 
 
-def servers(profile: Profile) -> dict[str, dict[Any, Any]]:
+def servers(profile: HomeConfig) -> dict[str, dict[Any, Any]]:
     return {
         str(name): mapping(entry) for name, entry in mapping(profile.get("mcp_servers")).items()
     }
 
 
-def unconfined(profile: Profile) -> Iterator[str]:
+def unconfined(profile: HomeConfig) -> Iterator[str]:
     """The entries for which Hermes starts someone else's program on this machine."""
     for name, entry in servers(profile).items():
         if entry.get("command") and flag(entry.get("enabled"), True) and not _is_ours(entry):
@@ -78,7 +73,7 @@ def draft(name: str, entry: Mapping[str, Any]) -> str:
             made.read.append(path)
     env = {str(k): str(v) for k, v in mapping(entry.get("env")).items()}
     env = {k: v for k, v in env.items() if _VARIABLE.fullmatch(k) and k not in ("PATH", "HOME")}
-    secrets = [k for k, v in env.items() if _SECRET_NAME.search(k) or _SECRET_VALUE.search(v)]
+    secrets = [k for k, v in env.items() if may_name_secret(k) or may_hold_secret(v)]
     plain = ", ".join(f"{k} = {_quoted(v)}" for k, v in env.items() if k not in secrets)
     include = mapping(entry.get("tools")).get("include") or []
     tools = [str(tool) for tool in (include if isinstance(include, list) else [include])]
@@ -145,10 +140,10 @@ def _without_secrets(made: _Draft) -> Iterator[str]:
     before = ""
     for word in made.command:
         option, equals, _ = word.partition("=")
-        named = bool(equals and _SECRET_NAME.search(option))
-        follows = before.startswith("-") and "=" not in before and _SECRET_NAME.search(before)
+        named = bool(equals and may_name_secret(option))
+        follows = before.startswith("-") and "=" not in before and may_name_secret(before)
         is_path = word.startswith("/") and "${" not in word
-        if named or (not is_path and (follows or _SECRET_VALUE.search(word))):
+        if named or (not is_path and (follows or may_hold_secret(word))):
             made.notes.append(
                 "An argument may be a secret, so it reads REMOVED. Bind it in a rule."
             )
@@ -171,9 +166,9 @@ def _folder_to_read(word: str) -> str | None:
 def _secret_rule(bridge: str, variable: str, value: str) -> list[str]:
     source = found[1] if (found := _REFERENCE.fullmatch(value)) else variable
     note = f"Keep the secret in Hermes's .env, as {source}. The program gets a placeholder."
-    if unbindable.WALLET in map(unbindable.by_name, (variable, source)):
-        return [f"# {variable} names {unbindable.WALLET}, which no bridge is ever given."]
-    if kind := unbindable.by_name(source):
+    if WALLET in map(foreign_kind, (variable, source)):
+        return [f"# {variable} names {WALLET}, which no bridge is ever given."]
+    if kind := foreign_kind(source):
         barred, source = source, f"BRIDGE_{bridge.upper().replace('-', '_')}_KEY"
         note = f"{barred} names {kind}. Issue another key, and put it in .env as {source}."
     return [

@@ -51,7 +51,7 @@ def _require(part: str) -> None:
 
 
 class HermesModel:
-    def __init__(self, _ctx: object = None) -> None:
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._wire: Wire | None = None
         self._pool: Any = None

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..gate.failure import Failure
-from ..sandbox import forks
+from ..base import forks
+from ..policy.failure import Failure
 from . import backstop, bridged, doors
 from .host import offer_lobby_task
 from .identity import Callers, Identity
@@ -77,16 +77,19 @@ class Plugin:
 
     def close(self) -> None:
         if self._profiles is not None:
-            self._profiles.close()
+            self._profiles.unload()
 
     def _calling_profile(self) -> Profile:
+        return self._all_profiles().calling()
+
+    def _all_profiles(self) -> Profiles:
         """The policy's libraries load here, at the first need, so that Hermes starts quickly."""
         if self._profiles is None:
             from .profiles import Profiles
 
             with self._lock:
-                self._profiles = self._profiles or Profiles(self._ctx, self._settings)
-        return self._profiles.calling()
+                self._profiles = self._profiles or Profiles(self._settings)
+        return self._profiles
 
     def _handle(self, tool: str, arguments: object = None, /, **hermes: object) -> str:
         """Never raises: Hermes would show the exception's text to the model."""
@@ -101,7 +104,7 @@ class Plugin:
 
     def _call(self, tool: str, arguments: Any, who: Identity) -> str:
         self._settings.require_enabled()
-        return self._calling_profile().delphi().call_json(tool, arguments, who.charged())
+        return self._all_profiles().delphi().call_json(tool, arguments, who.charged())
 
     async def _command(self, words: str = "", **_: object) -> str:
         """A command may import the library and wait on the network, so it leaves the event loop."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..gate.failure import Failure
 from ..gate.settings import NETWORK, WALLET, BadSetting, Settings
+from ..policy.failure import Failure
 from . import host
 
 # The key is not among them: config.yaml is no place for a secret.

@@ -60,7 +60,7 @@ class ToolFailed(Exception):
 
 
 class HermesToolsets:
-    def __init__(self, _ctx: object = None, resolver: Resolver = system_resolver) -> None:
+    def __init__(self, resolver: Resolver = system_resolver) -> None:
         self._resolver = resolver
 
     def schemas(self, toolsets: frozenset[str]) -> Sequence[Json]:

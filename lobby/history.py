@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..base.database import Database, DatabaseError, Format
+from ..base.stored import Database, Format, StoreError
 from ..gate.budgets import DAY
-from ..gate.denials import Denial
+from ..policy.denials import Denial
 from .message import Conversation
 from .model import Json
 
@@ -118,7 +118,7 @@ class History:
 def _denied() -> Iterator[None]:
     try:
         yield
-    except DatabaseError as error:
+    except StoreError as error:
         raise Denial("history", alert=f"{error}. Mend it, or remove it to start afresh.") from None
 
 

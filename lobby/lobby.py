@@ -7,21 +7,19 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 
-from ..gate.access import PolicyWatcher
-from ..gate.audit import AuditEvent, AuditTrail
+from ..base.once import Once
+from ..gate import audit
 from ..gate.audit.event import TURN
-from ..gate.budgets import BUDGETS, Unit
-from ..gate.denials import Denial
-from ..gate.explain import within
-from ..gate.failure import in_words
-from ..gate.once import Once
-from ..gate.settings import Settings
-from ..gate.trouble import Alert
+from ..gate.budgets import Unit
+from ..gate.runtime import Runtime
 from ..policy.decide import Allow
+from ..policy.denials import Denial, raise_if_spent
+from ..policy.failure import in_words
 from ..policy.file import EVERY, Policy, Role
+from ..policy.file.callers import Caller
 from ..tools.client import Delphi
 from .commands import Asked, answer
 from .history import History
@@ -39,7 +37,6 @@ PRUNE_SECONDS = 3600.0
 QUIET_SECONDS = 600.0  # the longest that someone who was refused gets silence for a repeat
 
 _COMMAND = re.compile(r"/([A-Za-z][\w-]{0,63})(?:@\w+)?(?:\s+(.*))?", re.S)
-_LIMITS = {"pool_tokens_pace", *(budget.code for budget in BUDGETS)}
 _ALIASES = {"reset": "new", "commands": "help"}
 _COMMANDS = {
     "delphi": "odds WORDS gives the odds at once, and help lists the rest",
@@ -51,24 +48,18 @@ _COMMANDS = {
 
 
 class Lobby:
-    """One profile's. Thread-safe. Its threads work inside `context`."""
+    """One profile's. Thread-safe."""
 
     def __init__(
         self,
-        settings: Settings,
-        policies: PolicyWatcher,
+        runtime: Runtime,
         delphi: Delphi,
         model: Model,
-        *,
         toolsets: Toolsets | None = None,
-        alert: Alert = lambda *_: None,
-        context: Callable[[], AbstractContextManager[object]] = nullcontext,
         doors: Callable[[], Sequence[str]] = tuple,
     ) -> None:
-        shared, history = delphi.shared(), History(settings.data_dir())
-        parts = shared.quotas, shared.trouble, history, model, toolsets, doors
-        self._services = Services(settings, policies, delphi, *parts)
-        self._alert, self._context = alert, context
+        self._runtime, self._history = runtime, History(runtime.data_dir)
+        self._services = Services(runtime, delphi, self._history, model, toolsets, doors)
         self._estimator, self._told = Estimator(), Once()
         self._turns = Scheduler("delphi-lobby", partial(self._safely, self._turn), _joins)
         # Commands have threads of their own, so that they work while every turn's thread is taken.
@@ -88,15 +79,15 @@ class Lobby:
             job.done.set_result(outcome)
         return job.done
 
-    def command(self, caller: str, words: str, *, direct: bool) -> str:
+    def command(self, caller: Caller, words: str, *, direct: bool) -> str:
         """`/delphi` as Hermes runs it: for an owner, or on a platform that is not guarded."""
         services = self._services
-        effective = services.policies.current()
+        effective = services.runtime.policies.current()
         who = effective.person(caller)
         try:
             if effective.is_outsider(caller):
                 require_admitted(effective, who)
-            within(services.quotas.reserve(effective.policy, who, 1, Unit.MESSAGES))
+            raise_if_spent(services.runtime.quotas.reserve(effective.policy, who, 1, Unit.MESSAGES))
         except Denial as denial:
             return _line(denial) or "You cannot use this bot."
         return answer(Asked(services, caller, words, direct))
@@ -105,13 +96,13 @@ class Lobby:
         self._closed.set()
         self._turns.stop_all()
         self._commands.stop_all()
-        self._services.history.close()
+        self._history.close()
 
     def _route(self, job: Job) -> Outcome | None:
         """None if a thread will finish the job."""
         message = job.message
         policy, who = self._services.admit(message)
-        within(self._services.quotas.reserve(policy, who, 1, Unit.MESSAGES))
+        raise_if_spent(self._runtime.quotas.reserve(policy, who, 1, Unit.MESSAGES))
         if len(message.text) > MAX_CHARACTERS:
             raise Denial("too_long")
         name, _ = _command(message)
@@ -120,7 +111,9 @@ class Lobby:
                 raise Denial("attachment")
             name = None if message.quoted.strip() else "help"
         if name is None:
-            self._turns.submit(who.caller, job, policy.gateway.concurrent_turns, first=who.is_owner)
+            self._turns.submit(
+                who.caller.id, job, policy.gateway.concurrent_turns, first=who.is_owner
+            )
             return None
         return self._route_command(job, name, policy, who)
 
@@ -131,12 +124,14 @@ class Lobby:
         if name in ("help", "start"):
             job.channel.say(_welcome(role))
         elif name == "stop":
-            job.channel.say("Stopped." if self._turns.stop(who.caller) else "Nothing is running.")
+            job.channel.say(
+                "Stopped." if self._turns.stop(who.caller.id) else "Nothing is running."
+            )
         else:
             if name == "new":  # Done here, so that it holds for the very next message.
-                self._turns.stop(who.caller)
-                self._services.history.forget(job.message.conversation(who))
-            self._commands.submit(who.caller, job, COMMAND_THREADS, first=who.is_owner)
+                self._turns.stop(who.caller.id)
+                self._history.forget(job.message.conversation(who))
+            self._commands.submit(who.caller.id, job, COMMAND_THREADS, first=who.is_owner)
             return None
         return Outcome.ANSWERED
 
@@ -145,7 +140,7 @@ class Lobby:
         policy, _ = self._services.admit(message)
         name, words = _command(message)
         if name == "new":
-            self._services.history.prune(policy.gateway.history_days)
+            self._history.prune(policy.gateway.history_days)
             channel.say("I have forgotten this conversation. What would you like to know?")
         else:
             channel.say(answer(Asked(self._services, message.caller, words, message.direct)))
@@ -156,7 +151,7 @@ class Lobby:
 
     def _safely(self, work: Callable[[list[Job]], Outcome], jobs: list[Job]) -> Outcome:
         try:
-            with self._context():
+            with self._runtime.entered():
                 return work(jobs)
         except Exception as error:
             return self._deny(jobs[-1], error)
@@ -165,19 +160,10 @@ class Lobby:
         """Records a refusal that cost nothing, and tells the sender."""
         try:
             denial = error if isinstance(error, Denial) else _fault(error)
-            effective = self._services.policies.current()
+            effective = self._runtime.policies.current()
             who = effective.person(job.message.caller)
-            event = AuditEvent(
-                who.caller,
-                who.role,
-                TURN if _command(job.message)[0] is None else "command",
-                "refused",
-                denial.code,
-                outcome=denial.error_type,
-                steps=0,
-                tokens=0,
-            )
-            AuditTrail().record(event, effective.policy.audit.file)
+            what = TURN if _command(job.message)[0] is None else "command"
+            audit.note(effective.policy, who, what, denial, steps=0, tokens=0)
             return self._refuse(job, denial)
         except Exception as second:
             _fault(second)
@@ -185,8 +171,8 @@ class Lobby:
 
     def _refuse(self, job: Job, denial: Denial) -> Outcome:
         if denial.alert:
-            self._alert(denial.code, f"Guests get no answer: {denial.alert}")
-        line, topic = _line(denial), (job.message.caller, denial.code)
+            self._runtime.alert(denial.code, f"Guests get no answer: {denial.alert}")
+        line, topic = _line(denial), (job.message.caller.id, denial.code)
         if line and not job.stopped and self._told.claim(topic, _quiet_seconds(denial)):
             job.channel.refuse(line)
         may_pass = denial.alert or denial.result("")["retryable"]
@@ -202,9 +188,9 @@ class Lobby:
             if time.monotonic() >= due:
                 due = time.monotonic() + PRUNE_SECONDS
                 # A broken policy's `history_days` is only the default, which may be shorter.
-                if not (effective := self._services.policies.current()).problem:
+                if not (effective := self._runtime.policies.current()).problem:
                     with suppress(Denial):  # The next turn meets it too, and tells the owner.
-                        self._services.history.prune(effective.policy.gateway.history_days)
+                        self._history.prune(effective.policy.gateway.history_days)
 
 
 def _command(message: Message) -> tuple[str | None, str]:
@@ -240,7 +226,7 @@ def _joins(jobs: list[Job], job: Job) -> bool:
 
 def _line(denial: Denial) -> str:
     """What a person in a chat is told. Empty for silence."""
-    if denial.code not in _LIMITS:
+    if denial.kind not in ("budget", "pool_tokens_pace"):
         return denial.message
     if (wait := denial.extras.get("retry_after_ms")) is None:
         return "That is more than your limit allows. Send /new, or ask the bot's operator."

@@ -41,7 +41,7 @@ class Message:
     def conversation(self, who: Allow) -> Conversation:
         # An id may hold a lone surrogate, which SQLite cannot store.
         chat, thread = (x.encode("unicode_escape").decode() for x in (self.chat, self.thread))
-        return Conversation(str(who.caller), chat, thread)
+        return Conversation(who.caller.id, chat, thread)
 
 
 class Channel(Protocol):

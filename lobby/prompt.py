@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..policy.decoding import NotText, decode
+from ..base.decoding import NotText, decode
 
 MAX_BYTES = 64 * 1024
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from ..gate.denials import Denial
+from ..policy.denials import Denial
 from .message import Channel, Message, Outcome
 
 PLACES_FOR_EACH_THREAD = 16  # people who may wait

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..gate.access import EffectivePolicy, PolicyWatcher
-from ..gate.denials import Denial
-from ..gate.quota import Quotas
-from ..gate.settings import Settings
-from ..gate.trouble import Trouble
+from ..gate.access import EffectivePolicy
+from ..gate.runtime import Runtime
 from ..policy.decide import Allow
+from ..policy.denials import Denial
 from ..policy.file import BLOCKED, Policy
 from ..tools.client import Delphi
 from .history import History
@@ -18,11 +16,8 @@ from .model import Model, Toolsets
 
 @dataclass(frozen=True)
 class Services:
-    settings: Settings
-    policies: PolicyWatcher
+    runtime: Runtime
     delphi: Delphi
-    quotas: Quotas
-    trouble: Trouble
     history: History
     model: Model
     toolsets: Toolsets | None
@@ -30,7 +25,7 @@ class Services:
 
     def admit(self, message: Message) -> tuple[Policy, Allow]:
         """The policy of this moment, and who wrote. Raises `Denial` unless they may be answered."""
-        effective = self.policies.current()
+        effective = self.runtime.policies.current()
         who = effective.person(message.caller)
         require_admitted(effective, who)
         return effective.policy, who
@@ -43,4 +38,4 @@ def require_admitted(effective: EffectivePolicy, who: Allow) -> None:
     if not effective.admits(who):
         raise Denial("not_admitted", alert=alert)
     if alert:
-        raise Denial("policy", alert=alert)
+        raise Denial("policy_file", alert=alert)

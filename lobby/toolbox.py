@@ -7,12 +7,12 @@ from functools import cache
 from typing import Any
 
 from ..bridges import arguments
+from ..gate import audit
 from ..gate.arguments import Arguments
-from ..gate.audit import AuditEvent, AuditTrail
-from ..gate.denials import Denial
 from ..gate.encoding import to_text
-from ..gate.failure import Failure
 from ..policy.decide import Allow
+from ..policy.denials import Denial
+from ..policy.failure import Failure
 from ..policy.file import GUEST, Policy
 from ..policy.scopes import Scope
 from ..policy.untrusted import Untrusted
@@ -33,7 +33,7 @@ class Toolbox:
         self._policy, self._who, self._delphi, self._toolsets = policy, who, delphi, toolsets
         # An owner is here only in a public group, where strangers read the answer.
         role = policy.roles[GUEST if who.is_owner else who.role]
-        bridged = delphi.bridged(policy, role) if role.bridges and policy.bridges else ()
+        bridged = delphi.bridges.offered_to(policy, role) if role.bridges and policy.bridges else ()
         ours = [*_for_scopes(who.scopes), *bridged]
         self._ours = {schema["name"]: schema for schema in ours}
         others = toolsets.schemas(role.toolsets) if toolsets and role.toolsets else ()
@@ -51,21 +51,14 @@ class Toolbox:
         if call.name in self._ours or call.name in TOOLS:
             return self._delphi.call_json(call.name, sent, self._who.caller)
         name, started = call.name if call.name in self._others else "unknown", time.monotonic()
+        failure = None
         try:
             result = {"ok": True, "tool": name, "content": self._run(call.name, sent).as_dict()}
-        except Failure as failure:
-            result = failure.result(name)
-        outcome = result.get("error_type", "ok")
-        event = AuditEvent(
-            self._who.caller,
-            self._who.role,
-            name,
-            "allowed" if outcome in ("ok", "upstream") else "refused",
-            "granted" if result["ok"] else str(result.get("reason", outcome)),
-            outcome=str(outcome),
-            duration_ms=(time.monotonic() - started) * 1000,
-        )
-        AuditTrail().record(event, self._policy.audit.file)
+        except Failure as error:
+            failure, result = error, error.result(name)
+        decision = "refused" if failure and failure.error_type != "upstream" else "allowed"
+        took = (time.monotonic() - started) * 1000
+        audit.note(self._policy, self._who, name, failure, decision=decision, duration_ms=took)
         return to_text(result)
 
     def _run(self, name: str, sent: object) -> Untrusted:

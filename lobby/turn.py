@@ -8,14 +8,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from ..gate.audit import AuditEvent, AuditTrail
+from ..gate import audit
 from ..gate.audit.event import TURN
 from ..gate.budgets import Unit
-from ..gate.denials import Denial
 from ..gate.encoding import to_text
-from ..gate.explain import within
-from ..gate.failure import Failure
 from ..policy.decide import Allow
+from ..policy.denials import Denial, raise_if_spent
+from ..policy.failure import Failure
 from ..policy.file import GUEST, Policy
 from ..policy.text import sanitize
 from .message import MAX_CHARACTERS, Message, Outcome
@@ -33,8 +32,6 @@ MAX_COST = 2_000_000  # tokens. No model takes more in one request
 # One false figure from a provider must not shut everyone out, so the margin is small and brief.
 MAX_MARGIN, MARGIN_SECONDS = 50_000, 600
 NO_ANSWER = "I could not answer that. Please try again later."
-
-_TOO_MANY_CALLS = Failure("rate_limited", "That was too many calls at once. Ask for fewer.")
 
 
 class Estimator:
@@ -71,11 +68,11 @@ class Turn:
         try:
             return self._answer()
         except Denial as denial:
-            self._record("refused", denial.code, denial.error_type)
+            self._record(denial)
             return refuse(denial)
         except ProviderError as error:
-            self._services.trouble.note_model(error.cause)
-            self._record("allowed", "provider_failed", "upstream")
+            self._services.runtime.health.note_model(error.cause)
+            self._record(Failure("upstream", NO_ANSWER, reason="provider_failed"))
             if not self._job.stopped:
                 self._job.channel.refuse(NO_ANSWER)
             return self._job.stopped or Outcome.LATER
@@ -90,13 +87,13 @@ class Turn:
             *services.history.messages(conversation, days),
             {"role": "user", "content": question},
         ]
-        within(services.quotas.reserve(policy, who, 1, Unit.TURNS))
+        raise_if_spent(services.runtime.quotas.reserve(policy, who, 1, Unit.TURNS))
         try:
             answer = self._loop(messages)
         except (Denial, ProviderError) as error:
             # Nobody loses a turn to the provider's failure, or to one that never began.
             if isinstance(error, ProviderError) or not self._steps:
-                services.quotas.settle(policy, who, -1, Unit.TURNS)
+                services.runtime.quotas.settle(policy, who, -1, Unit.TURNS)
             raise
         policy, _ = services.admit(job.message)
         # A stranger can dictate a reply, so its links are treated as a creator's are.
@@ -105,7 +102,7 @@ class Turn:
         with services.history.adding(conversation, days) as add:
             if not (stopped := job.stopped) and not cleaned.blank:
                 add(question, cleaned.text)
-        self._record("allowed", "stopped" if stopped else "granted", "ok")
+        self._record(None, reason="stopped" if stopped else "granted")
         if not stopped:
             ending = " \u2026" if answer.cut or cleaned.truncated else ""
             job.channel.answer(NO_ANSWER if cleaned.blank else cleaned.text + ending)
@@ -130,19 +127,19 @@ class Turn:
                 if index < MAX_CALLS_PER_STEP and not job.stopped:
                     result = toolbox.call(call)
                 else:
-                    result = to_text(_TOO_MANY_CALLS.result("unknown"))
+                    result = to_text(Denial("too_many_calls").result("unknown"))
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
         return Answer("")
 
     def _ask(self, policy: Policy, who: Allow, messages: list[Json], tools: list[Json]) -> Answer:
-        quotas, role = self._services.quotas, policy.roles[who.role]
+        quotas, role = self._services.runtime.quotas, policy.roles[who.role]
         if role.steps_per_turn == 0:
             raise Denial("steps_per_turn", retryable=False)
         estimate = self._estimator.of(messages, tools)
         # The margin is only a guess, so it must never make a request too large for a whole budget.
         limits = [x for x in (role.tokens_per_day, role.pool_tokens_per_day) if x is not None]
         reserved = max(estimate, min([estimate + self._estimator.margin, *limits]))
-        within(quotas.reserve(policy, who, reserved, Unit.TOKENS))
+        raise_if_spent(quotas.reserve(policy, who, reserved, Unit.TOKENS))
         self._steps, cost = self._steps + 1, 0
         try:
             self._job.channel.typing()
@@ -155,24 +152,21 @@ class Turn:
             quotas.settle(policy, who, cost - reserved, Unit.TOKENS)
         self._tokens += cost
         self._estimator.note(estimate, cost)
-        self._services.trouble.note_model(None)
+        self._services.runtime.health.note_model(None)
         return answer
 
-    def _record(self, decision: str, reason: str, outcome: str) -> None:
-        effective = self._services.policies.current()
-        who = effective.person(self._job.message.caller)
-        event = AuditEvent(
-            who.caller,
-            who.role,
+    def _record(self, failure: Failure | None, **fields: str) -> None:
+        effective = self._services.runtime.policies.current()
+        audit.note(
+            effective.policy,
+            effective.person(self._job.message.caller),
             TURN,
-            decision,
-            reason,
-            outcome=outcome,
+            failure,
             duration_ms=(time.monotonic() - self._started) * 1000,
             steps=self._steps,
             tokens=self._tokens,
+            **fields,
         )
-        AuditTrail().record(event, effective.policy.audit.file)
 
 
 def _prompt(policy: Policy) -> str:

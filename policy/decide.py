@@ -2,16 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
+from .denials import Denial
+from .failure import ASK_OPERATOR
 from .file import GUEST, OWNER, Policy
-from .file.callers import CHAT_PLATFORM, DEFAULT_RULE, Caller, canonical, is_anonymous
+from .file.callers import CHAT_PLATFORM, DEFAULT_RULE, Caller, is_anonymous
 from .file.resolve import DEFAULT_KEY
 from .scopes import Scope
+
+_OTHER_ROLE = "or give this caller another role under [callers]."
 
 
 @dataclass(frozen=True, slots=True)
 class Allow:
-    caller: str
+    caller: Caller
     role: str
     reason: str
     scopes: frozenset[Scope]  # all that the role has, not only those asked for
@@ -22,25 +27,16 @@ class Allow:
         return self.role == OWNER
 
 
-@dataclass(frozen=True, slots=True)
-class Deny:
-    caller: str
-    role: str
-    reason: str
-    scope: Scope | None  # None when the role has no key for the network
-    fix: str  # what the operator would have to change
-
-
-def decide(policy: Policy, caller: str, scopes: Iterable[Scope]) -> Allow | Deny:
-    """Allow the caller if their role has every one of `scopes`, and so has each suspect's."""
-    if not (isinstance(caller, Caller) and caller.suspects):
-        return _decide(policy, caller, scopes)
-    needed = tuple(scopes)
-    decisions = [_decide(policy, each, needed) for each in (caller, *caller.suspects)]
-    if denials := [each for each in decisions if isinstance(each, Deny)]:
-        # So that the audit trail names a banned suspect.
-        return min(denials, key=lambda denial: len(policy.roles[denial.role].scopes))
-    first, *others = (each for each in decisions if isinstance(each, Allow))
+def decide(policy: Policy, who: Caller | str, scopes: Iterable[Scope] = ()) -> Allow:
+    """The caller's role. Raises `Denial` unless it has all of `scopes`, as each suspect's must."""
+    caller, needed = Caller.of(who), tuple(scopes)
+    first, *others = (_role_of(policy, each) for each in (caller, *caller.suspects))
+    # The one with the fewest rights is asked first, so that the audit trail names a banned suspect.
+    for person in sorted((first, *others), key=lambda each: len(each.scopes)):
+        for scope in needed:
+            _require_scope(person, scope)
+    if not others:
+        return first
     return replace(
         first,
         scopes=first.scopes.intersection(*(other.scopes for other in others)),
@@ -48,59 +44,81 @@ def decide(policy: Policy, caller: str, scopes: Iterable[Scope]) -> Allow | Deny
     )
 
 
-def _decide(policy: Policy, caller: str, scopes: Iterable[Scope]) -> Allow | Deny:
-    caller = canonical(caller)
+def _role_of(policy: Policy, caller: Caller) -> Allow:
     rule = _rule(policy, caller)
     role = policy.roles[policy.callers[rule]]
-    known = caller if isinstance(caller, Caller) else Caller(caller)
-    if role.name == OWNER and (is_anonymous(caller) or known.unproven):
-        role = policy.roles[GUEST]
-        because = "A caller whose id cannot be read is never the owner"
-    elif role.name == OWNER and known.overheard:
-        role = replace(role, scopes=role.scopes & policy.roles[GUEST].scopes)
-        because = "In a public group an owner has a guest's scopes"
-    else:
-        # The caller's own id stays out of these sentences: they are ours, and a model reads them.
-        own = ":" in rule and not rule.endswith(":*")
-        entry = "this caller's entry" if own else f'"{rule}"'
-        because = f"The role is {role.name}, by {entry} in [callers]"
-    for scope in scopes:
-        if scope not in role.scopes:
-            return Deny(
-                caller,
-                role.name,
-                f"{because}, and it lacks the scope {scope}.",
-                scope,
-                f'The operator can add "{scope}" to scopes under [roles.{role.name}] in the policy'
-                " file, or give this caller another role under [callers].",
-            )
-        # The first would share one thread with every other such caller; the second would loop.
-        if scope is Scope.CHAT and (is_anonymous(caller) or caller.startswith(f"{CHAT_PLATFORM}:")):
-            reason = "This caller is unidentified or is itself a chat thread, so it has no thread."
-            return Deny(caller, role.name, reason, scope, "No setting changes that.")
-    return Allow(caller, role.name, f"{because}.", role.scopes)
+    if role.name == OWNER and (is_anonymous(caller.id) or caller.unproven):
+        because = "A caller whose id cannot be read is never the owner."
+        return Allow(caller, GUEST, because, policy.roles[GUEST].scopes)
+    if role.name == OWNER and caller.overheard:
+        because = "In a public group an owner has a guest's scopes."
+        return Allow(caller, OWNER, because, role.scopes & policy.roles[GUEST].scopes)
+    # The caller's own id stays out of this sentence: it is ours, and a model reads it.
+    own = ":" in rule and not rule.endswith(":*")
+    entry = "this caller's entry" if own else f'"{rule}"'
+    because = f"The role is {role.name}, by {entry} in [callers]."
+    return Allow(caller, role.name, because, role.scopes)
 
 
-def _rule(policy: Policy, caller: str) -> str:
+def _rule(policy: Policy, caller: Caller) -> str:
     """The exact id, then the platform, then the default."""
-    if isinstance(caller, Caller) and caller.rule and caller.rule in policy.callers:
-        return caller.rule
-    if caller in policy.callers:
-        return caller
-    platform, colon, _ = caller.partition(":")
-    return f"{platform}:*" if colon and f"{platform}:*" in policy.callers else DEFAULT_RULE
+    rules = (caller.rule, caller.id, f"{caller.platform}:*")
+    return next((rule for rule in rules if rule and rule in policy.callers), DEFAULT_RULE)
 
 
-def key_for(policy: Policy, allow: Allow, network: str) -> str | Deny:
-    """The name of the variable that holds this role's key for `network`."""
-    return key_variable(policy, allow.role, network) or Deny(
-        allow.caller,
-        allow.role,
-        f"The role {allow.role} has no key that may be sent for {network}.",
-        None,
+def _require_scope(who: Allow, scope: Scope) -> None:
+    if scope not in who.scopes:
+        why = f"{who.reason.removesuffix('.')}, and it lacks the scope {scope}."
+        fix = (
+            f'The operator can add "{scope}" to scopes under [roles.{who.role}] in the policy'
+            f" file, {_OTHER_ROLE}"
+        )
+    elif scope is Scope.CHAT and (
+        # The first would share one thread with every other such caller. The second would loop.
+        is_anonymous(who.caller.id) or who.caller.platform == CHAT_PLATFORM
+    ):
+        why = "This caller is unidentified or is itself a chat thread, so it has no thread."
+        fix = "No setting changes that."
+    else:
+        return
+    instead = "Name a wallet's address in `wallet`." if scope is Scope.OWN_WALLET else ASK_OPERATOR
+    lacks = f"may not use the scope {scope}"
+    raise _denial("scope", who, lacks, why, fix, instead, scope=scope.value)
+
+
+def require_bridge(policy: Policy, allow: Allow, bridge: str) -> None:
+    """Where the speaker is in doubt, everyone whom it may be must have the bridge."""
+    for who in (allow, *allow.also):
+        if not policy.roles[who.role].has_bridge(bridge):
+            why = f"{who.reason.removesuffix('.')}, and it lacks the bridge {bridge}."
+            fix = (
+                f'The operator can add "{bridge}" to bridges under [roles.{who.role}] in the policy'
+                f" file, {_OTHER_ROLE}"
+            )
+            lacks = f"may not use the bridge {bridge}"
+            raise _denial("bridge", who, lacks, why, fix, bridge=bridge)
+
+
+def key_for(policy: Policy, allow: Allow, network: str) -> str:
+    """The name of the variable that holds this role's key for `network`. Raises `Denial`."""
+    if variable := key_variable(policy, allow.role, network):
+        return variable
+    why = f"The role {allow.role} has no key that may be sent for {network}."
+    fix = (
         f'The operator can list "{network}" in a key\'s networks under [keys] in the policy file,'
-        f" and name that key under [roles.{allow.role}].",
+        f" and name that key under [roles.{allow.role}]."
     )
+    raise _denial("key_scope", allow, "has no key for this network", why, fix)
+
+
+def _denial(
+    code: str, who: Allow, lacks: str, why: str, fix: str, instead: str = ASK_OPERATOR, **more: Any
+) -> Denial:
+    """An owner is told `why` and `fix`, which name the policy's keys. Others are told less."""
+    for_owner = f"{why} {fix}"
+    if not who.is_owner:
+        why, fix = f"This caller, whose role is {who.role}, {lacks}.", instead
+    return Denial(code, f"{why} {fix}", for_owner=for_owner, who=who, fix=fix, **more)
 
 
 def key_variable(policy: Policy, role: str, network: str) -> str | None:

@@ -1,100 +1,102 @@
-"""Keeping keys out of replies and results."""
+"""What is a secret, by its name and by its form. Every such question is answered here.
+
+There are two kinds of question. `foreign_kind` is a rule: such a secret is sent neither to Delphi
+nor to a bridge's host. The `may_` functions are guesses that err on the safe side, for text that we
+print.
+"""
 
 import re
-import unicodedata
-from binascii import a2b_qp
-from collections.abc import Collection, Mapping
-from functools import lru_cache
-from itertools import repeat
 
-WINDOW = 12  # this many consecutive characters of a key count as the key
+WALLET = "a wallet's key"
+MODEL = "one of Hermes's model credentials"
+BOT = "one of Hermes's bot credentials"
 
-# Hostile text can be millions of escapes, so no Python code here runs once for each. Escapes are
-# rewritten as quoted-printable (=41), which `a2b_qp` decodes in C.
-_TO_QUOTED_PRINTABLE = (
-    # Two bytes that UTF-8 never uses stand in for real backslashes and equals signs meanwhile.
-    (b"\\\\", b"\xff\xff"),
-    (b"=", b"\xfe"),
-    (b"\\/", b"/"),
-    # A backslash and a quote have to stay escaped.
-    (b"\\u005c", b"\xff\xff"),
-    (b"\\u005C", b"\xff\xff"),
-    (b"\\u0022", b'\\"'),
-    *((b"\\u00%d" % digit, b"=%d" % digit) for digit in range(2, 8)),
+# By prefix, so that a provider's second key is covered too. A test holds these against every
+# credential that the installed Hermes lists.
+_MODELS = (
+    "AI_GATEWAY|ALIBABA|ANTHROPIC|ARCEEAI|AWS|AZURE|CLAUDE|CODEX|COPILOT|DASHSCOPE|DEEPINFRA"
+    "|DEEPSEEK|FIREWORKS|GEMINI|GLM|GMI|GROQ|HF|KILOCODE|KIMI|LM|MINIMAX|MISTRAL|NOUS|NOVITA|NVIDIA"
+    "|OLLAMA|OPENAI|OPENCODE|OPENROUTER|STEPFUN|TOKENHUB|UPSTAGE|VERTEX|XAI|XIAOMI|ZAI|Z_AI"
+    "|VOICE_TOOLS|TOOL_GATEWAY"
 )
-_NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00[2-7])")
-_STAND_INS = bytes.maketrans(b"\xff\xfe", b"\\=")
-# Matching only from the start of a run of backslashes keeps the search linear.
-_UNICODE_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+u([0-9a-fA-F]{4})")
-_PERCENT_ESCAPE = re.compile(r"%(?=[0-9a-fA-F]{2})")
-_BLANKS = bytes([*range(0x21), 0x7F])
+_BOTS = (
+    "API_SERVER|BLUEBUBBLES|DINGTALK|DISCORD|EMAIL|FEISHU|GATEWAY|GOOGLE_CHAT|HASS|HERMES|IRC|LINE"
+    "|MATRIX|MATTERMOST|NTFY|OPCHAT|PHOTON|QQ|RAFT|SIGNAL|SLACK|TEAMS|TELEGRAM|TERMINAL|TWILIO"
+    "|WEBHOOK|WECOM|WEIXIN|WHATSAPP|YUANBAO"
+)
+_NAMES = {
+    WALLET: r"(.*_)?(WALLET|SIGNER|SEED|KEYSTORE|CDP|PK)(_.*)?"
+    r"|.*(PRIV(ATE)?_?KEY|MNEMONIC|PASSPHRASE|SIGNING_KEY).*|(ETH|EVM|DEPLOYER)(_SECRET)?_KEY",
+    # Hermes signs in to Copilot's models with either of GitHub's usual variables.
+    MODEL: rf"({_MODELS})_.*|GOOGLE_API_KEY|GH_TOKEN|GITHUB_TOKEN",
+    BOT: rf"({_BOTS})_.*|.*_BOT_TOKEN|SUDO_PASSWORD|.*_PROXY",
+}
+# A bridge may be given a secret with such a name, but it is plainly not a key for Delphi.
+_NOT_FOR_DELPHI = re.compile(
+    r"(GH|GITHUB|GOOGLE)_(?!.*DELPHI).*|.*(PRIVATE|PASSWORD|_PROXY).*|PATH|HOME|DELPHI_(NETWORK|POLICY)"
+)
+# Short words joined by "_". A pasted key does not look like this, so it is never echoed as a name.
+_VARIABLE = re.compile(r"(?=.{1,64}$)[A-Za-z][A-Za-z0-9]{0,15}(_[A-Za-z0-9]{0,15})*")
+
+_WALLET_KEY = re.compile(r"(0[xX])?[0-9a-fA-F]{64}")
+_PASSWORD_WORD = r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|(?<![a-z])pin)"
+_NAMES_PASSWORD = re.compile(rf"(?i)[\w-]*{_PASSWORD_WORD}")
+_HOLDS_PASSWORD = re.compile(rf"(?is)({_PASSWORD_WORD}=).*|(://[^/:@]*:).*(?=@)")
+_NAMES_SECRET = re.compile(r"(?i)token|secret|passw|credential|auth|cookie|key|dsn|(\b|_)pat\b")
+# A reference to Hermes's variables, a login in a URL, or a long run of letters and digits.
+_HOLDS_SECRET = re.compile(
+    r"\$\{|://[^/\s]*@|(?i:bearer |(key|token|secret|password)=)|(?=[A-Za-z]{0,64}\d)[A-Za-z\d]{20}"
+)
+# Long, with letters and digits, and not an address: how providers' tokens look in a path.
+_TOKEN = re.compile(r"(?!0x[0-9a-fA-F]{40}$)(?=.*\d)(?=.*[A-Za-z])[\w:%=+-]{20,}")
+_LONG_WORD = re.compile(r"[\w-]{16,}", re.ASCII)
 
 
-def _spelled_plainly(body: bytes) -> bytes:
-    """The same JSON, with no ASCII character escaped that need not be."""
-    for old, new in _TO_QUOTED_PRINTABLE:
-        body = body.replace(old, new)
-    body = a2b_qp(body)
-    return body.translate(_STAND_INS)
+def foreign_kind(variable: str) -> str | None:
+    """What a variable of this name holds, if that is Hermes's own or a wallet's."""
+    name = variable.upper()
+    return next((kind for kind, names in _NAMES.items() if re.fullmatch(names, name)), None)
 
 
-def redact(body: bytes, keys: Collection[str]) -> bytes:
-    return replace(body, dict.fromkeys(keys, "[redacted]"))
+def may_go_to_delphi(variable: str) -> bool:
+    """A name such as HERMES_DELPHI_KEY says what it is for, unless it names a wallet too."""
+    kind = foreign_kind(variable)
+    is_foreign = kind == WALLET or (kind and "DELPHI" not in variable.upper())
+    return not (is_foreign or _NOT_FOR_DELPHI.fullmatch(variable.upper()))
 
 
-def replace(body: bytes, stand_ins: Mapping[str, str]) -> bytes:
-    """Replaces each key in a JSON body, in any letter case and however JSON can spell it."""
-    if not stand_ins:
-        return body
-    plain = _spelled_plainly(body) if _NEEDLESS_ESCAPE.search(body) else body
-    lowered = plain.lower()
-    for key, instead in stand_ins.items():
-        needle = key.replace("\\", "\\\\").replace('"', '\\"').lower()
-        if needle.encode() in lowered:
-            # As text, since joining bytes takes 80 bytes of memory for each piece.
-            text = re.sub(f"(?ai){re.escape(needle)}", instead, plain.decode("latin-1"))
-            body = plain = text.encode("latin-1")
-    return body
+def is_variable_name(text: str) -> bool:
+    return bool(_VARIABLE.fullmatch(text))
 
 
-def _unescape(text: str) -> str:
-    if "\\u" not in text:
-        return text
-    parts = _UNICODE_ESCAPE.split(text)
-    parts[1::2] = map(chr, map(int, parts[1::2], repeat(16)))
-    return "".join(parts)
+def has_wallet_form(value: str) -> bool:
+    """A private key, with or without 0x, or the words of a seed. A hash looks the same."""
+    return bool(_WALLET_KEY.fullmatch(value)) or len(value.split()) >= 12
 
 
-def _unquote(text: str) -> str:
-    if not _PERCENT_ESCAPE.search(text):
-        return text
-    quoted = _PERCENT_ESCAPE.sub("=", text.replace("=", "=3D"))
-    return a2b_qp(quoted.encode(errors="ignore")).decode(errors="replace")
+def may_name_secret(name: str) -> bool:
+    """For a variable or a flag."""
+    return bool(_NAMES_SECRET.search(name)) or foreign_kind(name) == WALLET
 
 
-def _readings(text: str) -> set[str]:
-    """A squeezed text, and the same with its escapes undone in either order, squeezed too."""
-    unquoted, unescaped = _unquote(text), _unescape(text)
-    undone = {_unquote(unescaped), unescaped if unquoted == text else _unescape(unquoted)}
-    return {text, *map(_squeezed, undone - {text})}
+def may_hold_secret(value: str) -> bool:
+    return bool(_HOLDS_SECRET.search(value))
 
 
-@lru_cache(maxsize=16)
-def _windows(key: str) -> frozenset[str]:
-    key = key.lower()
-    return frozenset(key[at : at + WINDOW] for at in range(max(1, len(key) - WINDOW + 1)))
+def long_words(text: str) -> list[str]:
+    """Each part that is long enough to be a key, whatever else it looks like."""
+    return _LONG_WORD.findall(text)
 
 
-def _squeezed(text: str) -> str:
-    """Lower case, without anything that could stand between the characters of a key."""
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore")
-    return plain.translate(None, _BLANKS).lower().decode()
+def without_tokens(path: str) -> str:
+    return "/".join("***" if _TOKEN.fullmatch(part) else part for part in path.split("/"))
 
 
-def leaks(text: str, keys: Collection[str]) -> bool:
-    """Whether the text holds part of a key: in any case, spaced out, or escaped once."""
-    if not keys:
-        return False
-    # The sanitizer breaks escapes with a space, which a reader can take out again.
-    readings = _readings(_squeezed(text))
-    return any(part in text for text in readings for key in keys for part in _windows(key))
+def without_password(text: str, name: str = "") -> str:
+    """For text that is to be hashed: a person may have chosen a password, so it can be guessed.
+
+    `name` is that of the variable or the flag whose value the text is.
+    """
+    if _NAMES_PASSWORD.fullmatch(name):
+        return "***"
+    return _HOLDS_PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)

@@ -7,8 +7,8 @@ parsed, and then held to the shape that was asked for.
 import json
 from typing import Any
 
+from ..base.strict_json import is_small, without_repeats
 from ..policy.shapes import MAX_FRAME_BYTES, Fields, Listed, Shape
-from ..policy.strict_json import is_small, without_repeats
 from .confine.worker import Worker
 from .fault import UpstreamFault, Violation
 

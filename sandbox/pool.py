@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakSet
 
-from . import forks
+from ..base import forks
 from .confine import Unavailable, limits
 from .confine.choose import Confinement, choose
 from .confine.process import Confined, Process

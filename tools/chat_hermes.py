@@ -15,11 +15,11 @@ from ..gate.arguments import Arguments
 from ..gate.call import Call
 from ..gate.declaration import CHAT, Tool
 from ..gate.encoding import ROW_BUDGET, size
-from ..gate.failure import Failure
 from ..gate.results import Result, Sometimes
+from ..policy.failure import Failure
 from ..policy.grants import Grant
+from ..policy.leaks import leaks
 from ..policy.scopes import Scope
-from ..policy.secrets import leaks
 
 if TYPE_CHECKING:
     from ..chat.client import ChatClient
@@ -94,7 +94,7 @@ def _client(call: Call) -> "ChatClient":
         # Never None, or the client would fall back on the launching profile's environment.
         settings.get(URL_SETTING) or "",
         settings.data_dir() / FOLDER_NAME,
-        name=tool_name(call.caller),
+        name=tool_name(call.allow.caller.id),
         keys=call.secrets,
         environ=settings.environ,
         timeout=TIMEOUT_SECONDS,

@@ -15,9 +15,9 @@ from ..delphi.values import STATUSES, Address, Decimal, Probability, Status, Tim
 from ..gate.call import Call
 from ..gate.declaration import CORE, Tool
 from ..gate.explain import malformed
-from ..gate.failure import Failure
 from ..gate.results import Result, now
 from ..policy.contracts import Function
+from ..policy.failure import Failure
 from ..policy.grants import Grant
 from ..policy.routes import Route
 from ..policy.scopes import Scope

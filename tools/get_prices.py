@@ -13,8 +13,8 @@ from ..delphi.values import Address, Decimal, Status
 from ..gate.arguments import Arguments
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
-from ..gate.failure import Failure
 from ..gate.results import Result, Sometimes
+from ..policy.failure import Failure
 from ..policy.grants import Grant
 from ..policy.networks import Pricing
 from ..policy.routes import Route

@@ -19,9 +19,9 @@ from ..delphi.values import Address, Decimal, Quantity
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
 from ..gate.explain import malformed
-from ..gate.failure import Failure
 from ..gate.results import Result
 from ..policy.contracts import Function
+from ..policy.failure import Failure
 from ..policy.grants import Grant
 from ..policy.networks import Pricing
 from ..policy.routes import Route

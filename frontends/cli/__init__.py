@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from ... import __version__
-from ...gate.failure import Failure
 from ...gate.settings import Settings
+from ...policy.failure import Failure
 from . import streams
 
 COMMANDS = {

@@ -16,9 +16,9 @@ from rich.text import Text
 from ...doctor.audited import audit_settings
 from ...gate.audit.file import AuditFileError
 from ...gate.audit.summary import summarize
-from ...gate.failure import Failure
-from ...gate.people import joined
 from ...gate.settings import Settings
+from ...gate.whatsapp_ids import joined
+from ...policy.failure import Failure
 from ...policy.file import DEFAULT, PolicyError, PolicySource
 from ...policy.file.callers import CRON, LOCAL, UNKNOWN
 from ...policy.file.spelling import folded
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
         if args.file and not args.file.is_file():
             raise Failure("config", f"{reveal(str(args.file))} is not a file.")
         file = args.file or _in_force(settings)
-        people = {joined(DEFAULT, caller, settings.home) for caller in args.caller}
+        people = {joined(DEFAULT, caller, settings.home()).id for caller in args.caller}
         summary = summarize(file, args.since, {*args.caller, *people})
     except PolicyError as error:
         hint = "Until it is mended, name the audit file: audit FILE"

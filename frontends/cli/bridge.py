@@ -5,10 +5,10 @@ import sys
 
 from ...bridges import names, pins
 from ...gate.explain import as_failure
-from ...gate.failure import Failure
 from ...gate.settings import Settings
 from ...hermes import bridged
 from ...policy.bridges.model import Bridge
+from ...policy.failure import Failure
 from ...policy.file import Policy, PolicyError, PolicySource
 from ...policy.file.error import unknown
 from ...policy.text import reveal
@@ -99,7 +99,7 @@ def _run(bridge: Bridge, words: list[str], policy: Policy, settings: Settings) -
     # Unlike a result, this refusal may name a path.
     confined.profile(bridge, policy, settings).check(words)
     with Delphi(settings) as delphi:
-        result = delphi._bridges().run(bridge.name, words)
+        result = delphi.bridges.run(bridge.name, words)
     if not result["ok"]:
         raise Failure(result["error_type"], result["message"])
     if result["refused"]:
@@ -111,11 +111,11 @@ def _run(bridge: Bridge, words: list[str], policy: Policy, settings: Settings) -
 
 def _import(name: str, settings: Settings) -> int:
     from ...hermes import mcp_servers
-    from ...hermes.config.files import Unreadable
-    from ...hermes.config.profile import Profile
+    from ...home.config import HomeConfig
+    from ...home.files import Unreadable
 
     try:
-        servers = mcp_servers.servers(Profile(settings.home(), settings.environ))
+        servers = mcp_servers.servers(HomeConfig(settings.home(), settings.environ))
     except Unreadable as error:
         raise Failure("config", str(error)) from None
     if name not in servers:

@@ -9,9 +9,9 @@ from ...bridges import pins
 from ...bridges.client import Json
 from ...bridges.described import Unfit, to_pin
 from ...bridges.names import Listed
-from ...gate.failure import Failure
 from ...gate.settings import Settings
 from ...policy.bridges.model import Bridge
+from ...policy.failure import Failure
 from ...policy.text import reveal
 from ...policy.text.visible import count_hidden
 from ...sandbox.confine.bridge import is_bare
@@ -57,7 +57,7 @@ def pin(bridge: Bridge, entries: list[Listed], settings: Settings, *, ask: bool)
 
 def _survey(bridge: Bridge, settings: Settings) -> dict[str, Json]:
     with Delphi(settings) as delphi:
-        found = delphi._bridges().survey(bridge.name)
+        found = delphi.bridges.survey(bridge.name)
     if found.fault:
         for line in found.last_words.splitlines():
             print(f"  | {reveal(line)}", file=sys.stderr)

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     with Delphi(settings) as delphi:
         result = delphi.call(args.tool, args.arguments, args.caller)
         if args.tool not in TOOLS and result["tool"] == "unknown" and "field" in result:
-            known = [*TOOLS, *(tool["name"] for tool in delphi._bridges().offered(args.caller))]
+            known = [*TOOLS, *(tool["name"] for tool in delphi.bridges.offered(args.caller))]
             args.misused(
                 f"argument TOOL: invalid choice: {args.tool!a} (choose from {', '.join(known)})"
             )

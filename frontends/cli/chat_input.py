@@ -2,9 +2,9 @@
 
 import sys
 
+from ...base.decoding import NotText, decode
 from ...chat.contract import MAX_BODY, MAX_REPLY, ChatError
 from ...gate.settings import Settings
-from ...policy.decoding import NotText, decode
 
 
 def policy_keys(settings: Settings) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from ...chat import lines
 from ...chat import prune as pruning
 from ...chat.contract import ChatError
-from ...chat.database import FILE_NAME, Database, expanded
+from ...chat.database import FILE_NAME, ChatDatabase, expanded
 from ...chat.inbox import MAX_ATTEMPTS, Inbox
 from ...chat.text import refuse_secrets
 from ...gate.settings import Settings
@@ -36,8 +36,8 @@ def serve(args: argparse.Namespace, settings: Settings) -> None:
     path = _path(args, settings)
     with (
         server.listen(args.host, args.port) as listener,
-        Database(path, create=True) as writing,
-        Database(path) as reading,
+        ChatDatabase(path, create=True) as writing,
+        ChatDatabase(path) as reading,
     ):
         host, port = listener.getsockname()[:2]
         if not is_loopback(host):
@@ -52,7 +52,7 @@ def serve(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def inbox(args: argparse.Namespace, settings: Settings) -> None:
-    with Database(_path(args, settings)) as database:
+    with ChatDatabase(_path(args, settings)) as database:
         waiting, count = Inbox(database).waiting(exact=args.exact), 0
         for count, message in enumerate(waiting, 1):
             if args.json:
@@ -74,7 +74,7 @@ def reply(args: argparse.Namespace, settings: Settings) -> None:
     text = message_text(args.text)
     refuse_secrets(text, policy_keys(settings))
     thread = args.thread.strip().lower().removeprefix("opchat:")
-    with Database(_path(args, settings)) as database:
+    with ChatDatabase(_path(args, settings)) as database:
         print(lines.sent(Inbox(database).reply(thread, text, args.to)))
 
 

@@ -7,12 +7,12 @@ import re
 import time
 from pathlib import Path
 
-from ...gate.failure import Failure
+from ...base.files import replace_file
 from ...gate.settings import Settings
-from ...hermes.config import writing
-from ...hermes.config.edit import with_values, with_variables
-from ...hermes.config.files import Unreadable, dotenv
-from ...policy.file.edit import replace_file
+from ...home import edit
+from ...home.edit import with_values, with_variables
+from ...home.files import Unreadable, dotenv
+from ...policy.failure import Failure
 from ...policy.text import reveal
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     if not file.name.endswith((".env", ".yaml", ".yml")):
         raise Failure("config", "--file must name a .yaml or a .env. For the policy: policy set")
     try:
-        old = writing.read(file)
+        old = edit.read(file)
         change = _with_variable if file.name.endswith(".env") else _with_value
         text = change(file, old.text, args.key, args.value)
         if text == old.text:
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
         if old.data and not os.path.lexists(backup):
             replace_file(backup, old.data)
             print(reveal(f"Backup: {backup}"))
-        writing.write({file: old}, {file: text})
+        edit.write({file: old}, {file: text})
     except Unreadable as error:
         raise Failure("config", f"{reveal(str(error))}. Nothing was changed.") from None
     except UnicodeEncodeError:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
-from ...gate.access import PolicyWatcher
 from ...gate.settings import Settings
 from ...lobby.lobby import Lobby
 from ...lobby.message import Message
@@ -97,7 +96,7 @@ def opened(environ: dict[str, str]) -> Iterator[Chat]:
     settings, model = Settings({**environ, "DELPHI_POLICY": str(policy)}), _Model()
     with (
         Delphi(settings) as delphi,
-        closing(Lobby(settings, PolicyWatcher(settings), delphi, model)) as lobby,
+        closing(Lobby(delphi.runtime, delphi, model)) as lobby,
     ):
         yield Chat(lobby, model)
 

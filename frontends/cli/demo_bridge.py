@@ -58,7 +58,7 @@ def stopped(environ: Mapping[str, str]) -> Verdict | None:
         ours = {**upstream.environ(), **_install(Path(scratch)), "PATH": environ["PATH"]}
         with Delphi.from_env(ours) as delphi:
             try:
-                tools = delphi._bridges().survey("weather").tools
+                tools = delphi.bridges.survey("weather").tools
             except Unavailable:
                 return None
             pinned = {name: to_pin(tool) for name, tool in tools.items()}

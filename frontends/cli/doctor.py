@@ -16,8 +16,8 @@ from ...doctor.check import Check
 from ...doctor.hosts import hosts
 from ...doctor.reach import BridgeRow
 from ...doctor.report import Report
-from ...gate.failure import Failure
 from ...gate.settings import Settings
+from ...policy.failure import Failure
 from ...policy.text import reveal
 
 _STYLES = dict(zip(("fail", "warn", "pass"), ("bold red", "bold yellow", "green"), strict=True))

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...gate.failure import Failure
 from ...gate.settings import Settings
+from ...policy.failure import Failure
 from . import streams
 
 if TYPE_CHECKING:

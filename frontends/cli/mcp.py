@@ -6,8 +6,8 @@ import os
 import signal
 from importlib.util import find_spec
 
-from ...gate.failure import Failure
 from ...gate.settings import Settings
+from ...policy.failure import Failure
 from ...policy.text import reveal
 from ...tools.client import Delphi
 from . import streams

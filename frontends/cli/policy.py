@@ -3,21 +3,23 @@
 import argparse
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from ...base.files import create_file
 from ...doctor.audited import audit_settings
 from ...gate.budgets import MINUTE, counters
-from ...gate.failure import Failure
-from ...gate.people import joined
 from ...gate.settings import Settings
+from ...gate.whatsapp_ids import joined
 from ...policy.bridges import preset, risks
-from ...policy.decide import Allow, Deny, decide, key_for
+from ...policy.decide import decide, key_for
+from ...policy.denials import Denial
+from ...policy.failure import Failure
 from ...policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ...policy.file.advice import advise
+from ...policy.file.callers import Caller
 from ...policy.file.edit import TEMPLATE
 from ...policy.file.error import unknown
 from ...policy.file.urls import masked
@@ -71,12 +73,7 @@ def _init(args: argparse.Namespace, settings: Settings) -> int:
     if os.path.lexists(path):
         raise Failure("config", reveal(f"{path} exists already, and was left as it is."))
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Whole or not at all, since a running gateway may look at any moment. Mode 0600.
-        with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
-            draft.write(TEMPLATE.read_bytes())
-            draft.flush()
-            os.link(draft.name, path)
+        create_file(path, TEMPLATE.read_bytes())
     except OSError as error:
         raise Failure("config", reveal(f"{path} cannot be written: {error.strerror}.")) from None
     _say(
@@ -161,16 +158,16 @@ def _explain(args: argparse.Namespace, settings: Settings) -> int:
         print(f"hermes-gensyn: {unknown('tool', name, TOOLS)}", file=sys.stderr)
         return 2
     policy = _load(*_in_force(settings))
-    who = decide(policy, joined(policy, args.caller.strip(), settings.home), ())
+    who = decide(policy, joined(policy, args.caller.strip(), settings.home()))
     forms = {
         form: _verdict(policy, settings, who.caller, grant) for form, grant in tool.grants.items()
     }
     allowed = [yes for yes, _ in forms.values()]
     verdict = "allowed" if all(allowed) else "allowed in part" if any(allowed) else "denied"
-    _say(f"{who.caller} -> {tool.name}: {verdict}", who.reason, "")
+    _say(f"{who.caller.id} -> {tool.name}: {verdict}", who.reason, "")
     for form, (_, lines) in forms.items():
         _say(*(["Form: " + form] if len(forms) > 1 else []), *(f"  {line}" for line in lines))
-    if any(allowed) and isinstance(who, Allow):
+    if any(allowed):
         _say("", "Requests are charged to:")
         for counter in counters(policy, who):
             unit = "minute" if counter.span == MINUTE else "day"
@@ -179,16 +176,14 @@ def _explain(args: argparse.Namespace, settings: Settings) -> int:
 
 
 def _verdict(
-    policy: Policy, settings: Settings, caller: str, grant: Grant
+    policy: Policy, settings: Settings, caller: Caller, grant: Grant
 ) -> tuple[bool, list[str]]:
     """The steps that a call takes, in their order."""
-    decision = decide(policy, caller, grant.scopes)
-    key: str | Deny = "no key"
-    if isinstance(decision, Allow) and grant.needs_key:
-        key = key_for(policy, decision, settings.network())
-    for step in (decision, key):
-        if isinstance(step, Deny):
-            return False, [f"Denied. {step.reason}", step.fix]
+    try:
+        allow = decide(policy, caller, grant.scopes)
+        key = key_for(policy, allow, settings.network()) if grant.needs_key else "no key"
+    except Denial as denial:
+        return False, [f"Denied. {denial.for_owner}"]
     most = f" to {grant.requests + grant.extra_requests}" if grant.extra_requests else ""
     scopes = _scopes(frozenset(grant.scopes))
     return True, [f"Allowed. Scopes: {scopes}. Requests: {grant.requests}{most}. Sends {key}."]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...doctor.audited import audit_settings
 from ...gate.access import require_not_lost
-from ...gate.failure import Failure
 from ...gate.settings import Settings
+from ...policy.failure import Failure
 from ...policy.file import PolicyError
 from ...policy.file.edit import Add, Changes, edit
 from ...policy.text import reveal

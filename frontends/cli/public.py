@@ -5,18 +5,18 @@ import sys
 
 from rich.console import Console
 
+from ...base.files import make_folder
 from ...doctor import examine
 from ...doctor.fixes import config_fix, spelt
 from ...gate.access import PolicyWatcher
-from ...gate.failure import Failure
 from ...gate.settings import POLICY, Settings
-from ...hermes.config import writing
-from ...hermes.config.files import Unreadable
-from ...hermes.config.profile import hermes_command
 from ...hermes.public.plan import Plan, opening, undoing
 from ...hermes.public.upgrade import narrowed
 from ...hermes.settings import HermesSettings
-from ...policy.file.edit import make_folder
+from ...home import edit
+from ...home.config import hermes_command
+from ...home.files import Unreadable
+from ...policy.failure import Failure
 from ...policy.text import reveal
 from .doctor import show_problem
 
@@ -103,9 +103,9 @@ def _write(plan: Plan, settings: Settings) -> None:
     changes, home = plan.changes, plan.changes.profile.home
     for file in changes.draft:
         if (data := changes.originals[file].data) is not None:
-            print(reveal(f"Backup: {writing.back_up(file, data)}"))
+            print(reveal(f"Backup: {edit.back_up(file, data)}"))
     sys.stdout.flush()
-    writing.write(changes.originals, changes.draft)
+    edit.write(changes.originals, changes.draft)
     make_folder(settings.data_dir())
     # This records the guarded platforms, so that a policy broken before the first start lifts none.
     PolicyWatcher(Settings({"HERMES_HOME": str(home), POLICY: str(changes.policy_file)})).current()

@@ -4,9 +4,9 @@ import argparse
 import json
 import sys
 
-from ...gate.failure import Failure
+from ...base.decoding import NotText, lines
 from ...gate.settings import Settings
-from ...policy.decoding import NotText, lines
+from ...policy.failure import Failure
 from ...policy.text import DEFAULT_LIMIT, INPUT_LIMIT, reveal
 from ...policy.text.links import count_links
 from ...policy.text.sanitizer import RULES

@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from ...policy.decoding import NotText, decode
+from ...base.decoding import NotText, decode
 from .records import TEXT_FIELDS, BadCorpus, Entry, entries_of
 
 MAX_BYTES = 64 << 20

@@ -6,7 +6,7 @@ The judge is a second reader, which shares no code with h11 and accepts only the
 import re
 from collections.abc import Iterable, Iterator
 
-from ...policy.bridges.request import Refusal
+from ...policy.denials import Denial
 from ...sandbox.egress.transport import Reply
 from ...sandbox.egress.wire import Wire
 from ..choices import Choices
@@ -93,9 +93,9 @@ def _read(stream: str, size: int) -> tuple[list[Read], str]:
             found.append((asked.method, asked.target, asked.body.decode("latin-1")))
             if not wire.write(Reply(403, [], b"no")):
                 break
-    except Refusal as refusal:
+    except Denial as refusal:
         forbid("connection kept after a refusal", wire.write(Reply(403, [], b"no"), last=True))
-        return found, refusal.reason
+        return found, refusal.code
     return found, "read"
 
 

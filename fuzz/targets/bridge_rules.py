@@ -16,12 +16,11 @@ from urllib.parse import quote, unquote
 
 from ...bridges.traffic import RECORDED, Traffic
 from ...demo import abi
-from ...gate.audit import AuditTrail
-from ...gate.quota import Quotas
+from ...gate.runtime import Runtime
 from ...gate.settings import Settings
 from ...policy.bridges.request import Asked
-from ...policy.decide import Allow
-from ...policy.file import OWNER, parse
+from ...policy.decide import decide
+from ...policy.file import parse
 from ...policy.networks import MULTICALL
 from ...sandbox.egress.broker import Broker
 from ...sandbox.egress.transport import Reply, Request
@@ -176,16 +175,10 @@ class BridgeRules(Target):
 
     def _each_traffic(self, settings: Settings) -> Iterator[Traffic]:
         """One for each case. It is replaced before it would start to slow its refusals down."""
-        policy, owner = parse(POLICY.encode()), Allow("local", OWNER, "", frozenset())
+        policy = parse(POLICY.encode())
+        owner = decide(policy, "local")
         while True:
-            traffic = Traffic(
-                policy.bridges["x"],
-                policy,
-                settings,
-                broker=self._broker,
-                quotas=Quotas(),
-                audit=AuditTrail(),
-            )
+            traffic = Traffic(policy.bridges["x"], policy, Runtime(settings), self._broker)
             with traffic.call(policy, owner, math.inf):
                 yield from [traffic] * RECORDED.limit
 

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ...chat.database import Database
+from ...chat.database import ChatDatabase
 from ...chat.inbox import Inbox
 from ..choices import Choices
 from ..generate import chat_requests
@@ -115,7 +115,7 @@ class ChatServer(Target):
         logging.getLogger("uvicorn.error").addHandler(self._errors)
         self.stack.callback(logging.getLogger("uvicorn.error").removeHandler, self._errors)
         path = Path(self.stack.enter_context(tempfile.TemporaryDirectory()), "chat.db")
-        self._database = self.stack.enter_context(Database(path, create=True))
+        self._database = self.stack.enter_context(ChatDatabase(path, create=True))
         with self._database.transaction() as sql:
             pass
         sql.execute("PRAGMA synchronous = OFF")  # these messages need not outlast a power cut

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 from ...hermes.identity import Callers, Identity
-from ...policy.decide import Allow, decide
+from ...policy.decide import decide
 from ...policy.file import OWNER, Policy, parse
 from ...policy.scopes import Scope
 from ..choices import Choices
@@ -123,7 +123,7 @@ def _stranger(choices: Choices, platform: str, user: str) -> _Person:
 
 
 def _is_owner(policy: Policy, who: Identity) -> bool:
-    return decide(policy, who.charged(), ()).role == OWNER
+    return decide(policy, who.charged()).role == OWNER
 
 
 class Identities(Target):
@@ -170,7 +170,7 @@ class Identities(Target):
         # A borrowed task id spoils that task's note. It may cost a name, but never give one.
         alone = turn.place == "private" and turn.speaker == "owner" and not borrowed
         forbid("owner not recognised", alone and not is_owner and where)
-        allowed = isinstance(decide(policy, who.charged(), [Scope.MARKETS]), Allow)
+        allowed = Scope.MARKETS in decide(policy, who.charged()).scopes
         forbid("ban escaped", turn.speaker == "banned" and allowed and not borrowed and where)
         return "owner" if is_owner else "in doubt" if who.caller == "unknown" else "guest"
 

@@ -12,11 +12,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ...gate.access import PolicyWatcher
+from ...base.files import locked, replace_file
 from ...gate.settings import Settings
 from ...lobby.lobby import Lobby
 from ...lobby.message import Message, Outcome
-from ...policy.file.edit import locked, replace_file
 from ...tools.client import Delphi
 from ..choices import Choices
 from ..generate.visits import BAN, OWNER, Visits
@@ -34,7 +33,7 @@ _FLAGS = ("forwarded", "unproven", "has_attachment")
 class _Watched(Delphi):
     around: Surroundings
 
-    def call(self, tool: str, arguments: object = None, caller: str = "local") -> dict[str, Any]:
+    def call(self, tool: str, arguments: object = None, caller: Any = "local") -> dict[str, Any]:
         result = super().call(tool, arguments, caller)
         self.around.note_call(tool, result)
         return result
@@ -77,8 +76,7 @@ class _Run:
         self.running.close()
         around, delphi = self.around, self.running.enter_context(_Watched(self._settings))
         delphi.around = around
-        policies = PolicyWatcher(self._settings)
-        self._lobby = Lobby(self._settings, policies, delphi, around, toolsets=around)
+        self._lobby = Lobby(delphi.runtime, delphi, around, around)
         self.running.callback(self._lobby.close)
         self.running.callback(around.may_answer.set)
 
@@ -129,7 +127,7 @@ class _Run:
         return Visit(self.around, message, given["script"])
 
     def _write(self, policy: Data) -> bytes:
-        with locked(self._file):  # An owner's ban may be editing it.
+        with locked(self._file.parent):  # An owner's ban may be editing it.
             replace_file(self._file, text := _toml(self._limits, policy))
         return text
 

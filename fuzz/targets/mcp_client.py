@@ -15,7 +15,7 @@ from ...bridges import described, results
 from ...bridges.client import Client, Declined, Json
 from ...bridges.lines import Lines
 from ...gate.encoding import MAX_LIST_CHARACTERS
-from ...gate.failure import Failure
+from ...policy.failure import Failure
 from .. import oracle
 from ..choices import Choices
 from ..corpus import CANARY

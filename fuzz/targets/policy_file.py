@@ -110,7 +110,7 @@ def _check_policy(policy: Policy, data: bytes) -> None:
         for endpoint in endpoints(network).values():
             forbid("key's host changed", endpoint.key and endpoint.host != built_in.api_host)
     for caller in ("unknown", "", "telegram:"):
-        decision = decide(policy, caller, ())
+        decision = decide(policy, caller)
         forbid("stranger is the owner", isinstance(decision, Allow) and decision.is_owner)
     forbid("unknown role", set(policy.callers.values()) - set(policy.roles))
     forbid("unknown key", {k for r in policy.roles.values() for k in r.keys} - set(policy.keys))

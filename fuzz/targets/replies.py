@@ -35,7 +35,7 @@ class Replies(Target):
         "delphi/",
         "gate/",
         "policy/abi",
-        "policy/secrets",
+        "policy/leaks",
         "sandbox/frame",
         "sandbox/reader",
         "sandbox/egress/broker",

@@ -4,13 +4,18 @@ import atexit
 import logging
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from ...sandbox import forks
-from .event import AuditEvent
+from ...base import forks
+from ...policy.decide import Allow
+from ...policy.denials import Denial
+from ...policy.failure import Failure
+from ...policy.file import Policy
+from .event import TURN, AuditEvent
 from .file import AuditFileError, append
 from .flood import Flood
 
-__all__ = ["NO_ROLE", "AuditEvent", "AuditTrail", "flush"]
+__all__ = ["NO_ROLE", "TURN", "AuditEvent", "flush", "is_listening", "note", "record"]
 
 NO_ROLE = "unknown"  # while the policy file is broken, nobody has a role
 
@@ -18,20 +23,31 @@ _log = logging.getLogger("hermes_gensyn_delphi.audit")
 _floods: forks.PerProcess[dict[Path, Flood]] = forks.PerProcess(dict)
 
 
-class AuditTrail:
+def is_listening(policy: Policy) -> bool:
+    """Whether an event would go anywhere. If not, it need not be built."""
+    return policy.audit.file is not None or _log.isEnabledFor(logging.INFO)
+
+
+def note(
+    policy: Policy, who: Allow, tool: str, failure: Failure | None = None, **fields: Any
+) -> None:
+    """Records what someone asked for, and how it ended. `fields` are those of `AuditEvent`."""
+    ending: dict[str, Any] = {
+        "decision": "refused" if isinstance(failure, Denial) else "allowed",
+        "reason": failure.code if failure else "granted",
+        "outcome": failure.error_type if failure else "ok",
+    }
+    record(AuditEvent(who.caller.id, who.role, tool, **(ending | fields)), policy.audit.file)
+
+
+def record(event: AuditEvent, file: Path | None) -> None:
     """Thread-safe. A file that cannot be written fails no call: its events become warnings."""
-
-    def listening(self, file: Path | None) -> bool:
-        """Whether an event would go anywhere. If not, it need not be built."""
-        return file is not None or _log.isEnabledFor(logging.INFO)
-
-    def record(self, event: AuditEvent, file: Path | None) -> None:
-        if file is not None and _flood(file).absorbs(event):
-            file = None
-        if self.listening(file):
-            line = event.line()
-            if file is None or _write(file, line):
-                _log.info("%s", line)
+    if file is not None and _flood(file).absorbs(event):
+        file = None
+    if file is not None or _log.isEnabledFor(logging.INFO):
+        line = event.line()
+        if file is None or _write(file, line):
+            _log.info("%s", line)
 
 
 @atexit.register

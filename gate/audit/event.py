@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from .file import VERSION
 
-TURN = "turn"  # what an event of the guard's has in place of a tool's name
+TURN = "turn"  # what an event of the lobby's has in place of a tool's name
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class AuditEvent:
     duration_ms: float = 0.0
     outcome: str = "ok"  # or the error type
     request: Mapping[str, str | None] | None = None  # the host and method that a bridge tried
-    steps: int | None = None  # model requests; only the guard's events have these two
+    steps: int | None = None  # model requests; only the lobby's events have these two
     tokens: int | None = None
     count: int = 1  # the refusals that this one stands for
 

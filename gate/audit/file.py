@@ -11,6 +11,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from ...base.files import give_to_folders_owner, make_folder
+
 VERSION = 1
 MAX_BYTES = 16 << 20
 KEPT = 5  # older files, named <file>.1 (the newest) to <file>.5
@@ -63,7 +65,7 @@ def _try_append(path: Path, data: bytes) -> bool:
     try:
         descriptor = os.open(path, _FLAGS | os.O_CREAT, 0o600)
     except FileNotFoundError:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(path.parent)
         descriptor = os.open(path, _FLAGS | os.O_CREAT, 0o600)
     try:
         locked = _lock(descriptor)
@@ -71,6 +73,8 @@ def _try_append(path: Path, data: bytes) -> bool:
         if not _is_at(path, status):
             return False
         _check_ours(descriptor, status)
+        if status.st_size == 0:
+            give_to_folders_owner(path)
         if stat.S_IMODE(status.st_mode) != 0o600:
             os.fchmod(descriptor, 0o600)
         # Without the lock one append is still whole. Only rotating and mending need it.

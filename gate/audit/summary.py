@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ...policy.decoding import NotText, lines
+from ...base.decoding import NotText, lines
 from .event import TURN
 from .file import VERSION, AuditFileError, generations
 

@@ -12,16 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...base import forks
+from ...base.once import Once
 from ...policy.bridges.model import Bridge
 from ...policy.decide import Allow
+from ...policy.denials import Denial
+from ...policy.failure import ASK_OPERATOR, TELL_OPERATOR, in_words
 from ...policy.file import Policy
 from ...policy.file.model import MEMORY
-from ...sandbox import forks
 from ..budgets import DAY, PERIODS, Counter, Unit, counters, daily_pools, is_daily_pool
-from ..denials import Denial
-from ..failure import ASK_OPERATOR, TELL_OPERATOR, in_words
-from ..once import Once
-from ..trouble import Alert
+from ..upstream_health import Alert
 from .memory import Full, MemoryStore
 from .pools import Level
 
@@ -214,7 +214,9 @@ def _denial(full: Full, allow: Allow, amount: int, bridge: Bridge | None) -> Den
     if amount > counter.limit:  # No wait would help, so the caller is not told to try again.
         fix = raise_it if allow.is_owner else ASK_OPERATOR
         message = f"{what} is less than the {amount} needed. {fix}"
-        return Denial(budget.code, message, retryable=False, fix=fix)
+        return Denial("budget", message, limit=budget.code, retryable=False, fix=fix)
     wait = min(max(1, math.ceil(full.wait * 1000)), counter.span * 1000)
     fix = raise_it if allow.is_owner else f"Try again in {in_words(wait / 1000)}."
-    return Denial(budget.code, f"{what} is used up. {fix}", retry_after_ms=wait, fix=fix)
+    return Denial(
+        "budget", f"{what} is used up. {fix}", limit=budget.code, retry_after_ms=wait, fix=fix
+    )

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ...base.database import Database, DatabaseError, Format
+from ...base.stored import Database, Format, StoreError
 from ..budgets import Counter
 from .memory import Full
 
@@ -80,7 +80,7 @@ class FileStore:
                 now = self._clock()
                 database.execute("DELETE FROM slots WHERE ends <= ?", (now,))
                 yield database, now
-        except DatabaseError as error:
+        except StoreError as error:
             raise ConnectionError(str(error)) from None
 
 

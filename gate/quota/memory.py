@@ -7,7 +7,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...sandbox import forks
+from ...base import forks
 from ..budgets import Counter
 
 MAX_CALLERS = 20_000  # with a counter of their own: the default day's budget admits no more

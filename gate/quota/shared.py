@@ -8,7 +8,8 @@ from importlib.util import find_spec
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ...sandbox import descriptors, forks
+from ...base import forks
+from ...sandbox import descriptors
 from ..budgets import Counter
 from .file import SLOTS, Slot
 from .memory import Full

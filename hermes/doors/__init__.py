@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
-from ...sandbox import forks
+from ...base import forks
 from .. import host
 from . import fallback
 

@@ -5,13 +5,15 @@ import logging
 import re
 import threading
 import weakref
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ...base.bounded import BoundedMap
+from ...base.once import Once
 from ...lobby.message import Message
 from ...policy.file.callers import CHAT_PLATFORM
 from .. import host
@@ -54,8 +56,8 @@ class Keeper:
         self._doors: dict[tuple[Path, str], Door] = {}
         self._profiles: dict[Path, Profile] = {}
         self._early: deque[tuple[Profile, Message, Replies]] = deque()
-        self._seen: OrderedDict[tuple[Door, str, str], None] = OrderedDict()
-        self._said: set[str] = set()
+        self._seen: BoundedMap[tuple[Door, str, str], None] = BoundedMap(MOST_SEEN)
+        self._said = Once()
         self._wake = threading.Event()
         threading.Thread(target=self._run, name="delphi-doors", daemon=True).start()
 
@@ -113,13 +115,13 @@ class Keeper:
         message, profile = arrival.message, self._profile(homes[0])
         typed, effective = _DELPHI.fullmatch(message.text), profile.policies.current()
         caller = message.caller
-        is_named = caller in effective.policy.callers and effective.guards(door.platform)
+        is_named = caller.id in effective.policy.callers and effective.guards(door.platform)
         if not (typed and is_named and effective.person(caller).is_owner):
             return False
         replies = Replies(door, arrival.address, for_owner=True)
 
         def run() -> None:
-            replies.say(profile.command(str(caller), typed[1] or "", direct=message.direct))
+            replies.say(profile.command(caller, typed[1] or "", direct=message.direct))
 
         if self._is_new(door, arrival):
             door.loop.run_in_executor(None, self._try, "An owner's command", run)
@@ -133,8 +135,6 @@ class Keeper:
         if arrival.id and key in self._seen:
             return False
         self._seen[key] = None
-        if len(self._seen) > MOST_SEEN:
-            self._seen.popitem(last=False)
         return True
 
     def _is_mine(self, home: Path) -> bool:
@@ -202,7 +202,7 @@ class Keeper:
             return
         if effective.problem:
             text = f"Guests get no answer: the policy file is broken: {effective.problem}"
-            profile.tell_owner("policy", text)
+            profile.alert("policy_file", text)
         elif home not in self._begun:
             self._begun.add(home)
             with profile.entered():
@@ -225,8 +225,7 @@ class Keeper:
             work()
         except Exception as error:
             line = f"{what} failed with {type(error).__name__}. Run: hermes gensyn doctor"
-            if line not in self._said:
-                self._said.add(line)
+            if self._said.claim(line):
                 log.error("%s", line)
 
 

@@ -10,6 +10,7 @@ from slack_bolt import BoltResponse
 from slack_sdk.errors import SlackApiError
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
+from ...base.bounded import BoundedMap
 from ...lobby.message import Message
 from .. import host
 from .door import Address, Arrival, Door
@@ -66,7 +67,7 @@ class SlackDoor(Door):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._known_limits: _Limits | None = None
-        self._threads: dict[tuple[str, str, str], None] = {}
+        self._threads: BoundedMap[tuple[str, str, str], None] = BoundedMap(MOST_THREADS)
         self._is_unloaded = False
 
     def attach(self, client: Any) -> None:
@@ -130,8 +131,6 @@ class SlackDoor(Door):
         for_bot = (direct or mentions or goes_on) and self._limits().permit(chat) and not is_edit
         if for_bot and not direct:
             self._threads[place] = None
-            if len(self._threads) > MOST_THREADS:
-                del self._threads[next(iter(self._threads))]
         # Slack takes no slash command in a thread, so Hermes has "!name" too.
         text = re.sub("^!" if is_edit else f"^!{_COMMAND}", "/", _plain(typed))
         shares = [x for x in event.get("attachments") or () if x.get("is_msg_unfurl")]

@@ -18,9 +18,9 @@ from contextlib import suppress
 from typing import Any
 
 from ...chat.contract import ChatError
-from ...chat.database import Database
+from ...chat.database import ChatDatabase
 from ...chat.inbox import Inbox, Waiting
-from ...gate.failure import Failure
+from ...policy.failure import Failure
 from .. import host
 from ..profiles import Profile
 from ..settings import HermesSettings
@@ -65,12 +65,12 @@ class OperatorChat(api.BasePlatformAdapter):  # type: ignore[misc, name-defined]
         self._mark_connected()
         return True
 
-    def _open(self) -> tuple[Database, Profile]:
+    def _open(self) -> tuple[ChatDatabase, Profile]:
         with host.in_profile(self._home):
             profile = self._calling_profile()
             if refusal := self._objection(profile.policies.current().guards(PLATFORM)):
                 raise ChatError("config", refusal)
-            database = Database(database_path(self.config.extra, self._settings), create=True)
+            database = ChatDatabase(database_path(self.config.extra, self._settings), create=True)
         Inbox(database).end_pauses()  # a restart is how an operator retries after a repair
         return database, profile
 
@@ -82,7 +82,7 @@ class OperatorChat(api.BasePlatformAdapter):  # type: ignore[misc, name-defined]
                 return failure.message
             return None if guarded else objection()
 
-    async def _work(self, database: Database, profile: Profile) -> None:
+    async def _work(self, database: ChatDatabase, profile: Profile) -> None:
         with database:
             await Desk(Inbox(database), profile, self._ask, self._objection, self._ready).run()
 

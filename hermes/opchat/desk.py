@@ -112,7 +112,7 @@ class Desk:
                 return None
             else:
                 if (level := pools.chat_turns(policy, self._inbox.turns_today())).is_high:
-                    self._profile.tell_owner("chat_turns", level.warning(), DAY)
+                    self._profile.alert("chat_turns", level.warning(), DAY)
                 return message
         return None
 

@@ -4,23 +4,23 @@ import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from ...gate.failure import Failure
+from ...home import edit
+from ...home.config import HomeConfig
+from ...home.edit import Values, with_values, with_variables
+from ...home.files import dotenv
+from ...policy.failure import Failure
 from ...policy.file import Policy, PolicyError, parse
 from ...policy.file import edit as policy_edit
 from ...policy.text import reveal
-from ..config import writing
-from ..config.edit import Values, with_values, with_variables
-from ..config.files import dotenv
-from ..config.profile import Profile
 
 
 class Changes:
     """Only what we set is ever shown, so no secret of those files can be."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: HomeConfig) -> None:
         self.profile = profile  # as it will be
         self.policy_file = profile.policy_path()[0].absolute()
-        self.originals: dict[Path, writing.Original] = {}
+        self.originals: dict[Path, edit.Original] = {}
         self.draft: dict[Path, str] = {}
         self.lines: dict[Path, dict[str, str]] = {}  # by file and setting
         self.policy = self._parsed({})[1]
@@ -66,13 +66,13 @@ class Changes:
 
     def _text(self, file: Path) -> str:
         if file not in self.originals:
-            self.originals[file] = writing.read(file)
+            self.originals[file] = edit.read(file)
         return self.draft.get(file, self.originals[file].text)
 
     def _change(self, file: Path, text: str, lines: Mapping[str, str]) -> None:
         self.draft[file] = text
         self.lines.setdefault(file, {}).update(lines)
-        self.profile = Profile(self.profile.home, self.profile.environ, dict(self.draft))
+        self.profile = HomeConfig(self.profile.home, self.profile.environ, dict(self.draft))
 
 
 def _shown(values: Values) -> dict[str, str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...gate.failure import Failure
+from ...home.config import HomeConfig, names, other_homes
+from ...policy.failure import Failure
 from ...policy.text import reveal
-from ..config.audience import (
+from ..audience import (
     GATEWAY_USERS,
     KEYED,
     PAIRING,
@@ -15,8 +16,7 @@ from ..config.audience import (
     gateway_switches,
     is_owner,
 )
-from ..config.plugins import PluginPlatforms
-from ..config.profile import Profile, names, other_homes
+from ..other_plugins import PluginPlatforms
 from .changes import Changes
 
 # A variable that is made blank uncovers a key of config.yaml, which may uncover another.
@@ -89,7 +89,7 @@ def _hand_out_shared_list(
 
 
 def side_effects(
-    before: Profile, after: Profile, added: PluginPlatforms, platform: str
+    before: HomeConfig, after: HomeConfig, added: PluginPlatforms, platform: str
 ) -> Iterator[str]:
     """Says whom other platforms lose. Raises `Failure` if one of them would gain anybody."""
     earlier, later = _all_audiences(before, added), _all_audiences(after, added)
@@ -109,7 +109,7 @@ def side_effects(
             yield f"On {name} too, Hermes's agent no longer admits {', '.join(lost)}."
 
 
-def _all_audiences(profile: Profile, added: PluginPlatforms) -> dict[str, Audience]:
+def _all_audiences(profile: HomeConfig, added: PluginPlatforms) -> dict[str, Audience]:
     """Other profiles that this one's gateway serves take its variables for their blank ones."""
     found = audiences(profile, added)
     for label, home in other_homes(profile.home) if profile.multiplexes() else ():

@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...gate.access import EffectivePolicy, require_not_lost
-from ...gate.failure import Failure
 from ...gate.settings import POLICY, Settings
+from ...home.config import HomeConfig, flag, hermes_command
+from ...home.files import Unreadable, dotenv
 from ...policy.decide import decide
+from ...policy.failure import Failure
 from ...policy.file import BLOCKED, GUEST, OWNER, Policy
 from ...policy.file.model import Gateway
 from ...policy.file.user_ids import exact
 from ...policy.text import reveal
+from .. import other_plugins
+from ..audience import STRANGER, Audience, audience, audiences, is_owner, owners, prefix
 from ..backstop import JOBS_FILE, doubtful_jobs
-from ..config import plugins
-from ..config.audience import STRANGER, Audience, audience, audiences, is_owner, owners, prefix
-from ..config.files import Unreadable, dotenv
-from ..config.profile import Profile, flag, hermes_command
 from . import platforms
 from .changes import Changes
 from .closing import close, side_effects
@@ -109,11 +109,13 @@ def _require_no_strangers_jobs(changes: Changes, platform: str) -> None:
         raise Failure("config", reveal(f"{problem} {fix}"))
 
 
-def _start(settings: Settings, inside_hermes: bool) -> tuple[Changes, plugins.PluginPlatforms]:
-    profile = Profile(settings.home(), settings.environ)
-    changes = Changes(Profile(profile.home.absolute(), settings.environ))
+def _start(
+    settings: Settings, inside_hermes: bool
+) -> tuple[Changes, other_plugins.PluginPlatforms]:
+    profile = HomeConfig(settings.home(), settings.environ)
+    changes = Changes(HomeConfig(profile.home.absolute(), settings.environ))
     require_not_lost(settings, changes.policy_file)
-    return changes, plugins.platforms(profile, inside_hermes)
+    return changes, other_plugins.platforms(profile, inside_hermes)
 
 
 def _policy(policy: Policy, platform: str, owner: str, to_all: bool) -> _Values:
@@ -142,7 +144,7 @@ def _members(policy: Policy, admitted: Audience) -> _Values:
     values: _Values = {}
     for user in admitted.guests(policy):
         if (caller := _caller(admitted.platform, user)) and caller not in policy.callers:
-            role = decide(policy, caller, ()).role
+            role = decide(policy, caller).role
             if role != BLOCKED:
                 values["callers", caller] = role
     return values
@@ -162,7 +164,7 @@ def _configure(changes: Changes, platform: str) -> None:
     if platform == "discord":  # Hermes would put what strangers say into the owner's prompt.
         wanted["history_backfill"] = False
     config = {(*profile.block_for(platform, key), key): value for key, value in wanted.items()}
-    changes.set_config(plugins.enabling(profile) | config)
+    changes.set_config(other_plugins.enabling(profile) | config)
     for key, value in wanted.items():  # A variable may win over config.yaml.
         variable = f"{prefix(platform)}_{key.upper()}"
         given = profile.variables.get(variable)

@@ -3,13 +3,13 @@
 import difflib
 from collections.abc import Iterator
 
-from ...gate.failure import Failure
+from ...home.config import HomeConfig, flag, names
+from ...policy.failure import Failure
 from ...policy.file.callers import CHAT_PLATFORM
 from ...policy.text import reveal
-from ..config.audience import SWITCHES, prefix
-from ..config.plugins import PluginPlatforms
-from ..config.profile import Profile, flag, names
+from ..audience import SWITCHES, prefix
 from ..doors import why_unreachable
+from ..other_plugins import PluginPlatforms
 
 _CAVEATS = {
     "irc": "On irc, whoever takes your nick is an owner. Register it with the network.",
@@ -25,7 +25,7 @@ _CAVEATS = {
 _BY_DM_POLICY = ("wecom", "weixin", "qqbot", "yuanbao")
 
 
-def no_door(profile: Profile, platform: str) -> str | None:
+def no_door(profile: HomeConfig, platform: str) -> str | None:
     """Why a stranger's message cannot reach the lobby there. None if it can."""
     block, variable = profile.platform(platform), f"{prefix(platform)}_DM_POLICY"
     if profile.get("plugins", "isolation") == "host":
@@ -52,7 +52,7 @@ def known(added: PluginPlatforms, typed: str) -> str:
     raise Failure("config", reveal(f"There is no platform {name[:64]!r}. {hint}"))
 
 
-def caveats(profile: Profile, platform: str) -> Iterator[str]:
+def caveats(profile: HomeConfig, platform: str) -> Iterator[str]:
     """What the operator might not expect, and only they can change."""
     if platform in _CAVEATS:
         yield _CAVEATS[platform]

@@ -8,13 +8,13 @@ import os
 import shlex
 from typing import TYPE_CHECKING, Any
 
+from ...home import files
+from ...home.config import HomeConfig, below, hermes_command, names
+from ...home.edit import BACKUP
 from ...policy.file import Policy
 from ...policy.file.callers import CHAT_PLATFORM
-from .. import host
-from ..config import files, plugins
-from ..config.audience import Audience, audience, owners
-from ..config.profile import Profile, below, hermes_command, names
-from ..config.writing import BACKUP
+from .. import host, other_plugins
+from ..audience import Audience, audience, owners
 
 if TYPE_CHECKING:
     from ..profiles import Profile as RunningProfile
@@ -34,8 +34,8 @@ def tell_owner_what_to_run(running: RunningProfile) -> None:
     if effective.problem:  # The owner hears of that, and `public` could not run.
         return
     try:
-        profile = Profile(running.home, {} if host.shares_profiles() else os.environ)
-        added = plugins.platforms(profile, inside_hermes=True)
+        profile = HomeConfig(running.home, {} if host.shares_profiles() else os.environ)
+        added = other_plugins.platforms(profile, inside_hermes=True)
         for platform in sorted(effective.policy.gateway.guarded - {CHAT_PLATFORM}):
             admitted = audience(profile, added, platform)
             if admitted.beyond_owners(effective.policy):
@@ -45,7 +45,7 @@ def tell_owner_what_to_run(running: RunningProfile) -> None:
         log.error("Whom Hermes admits is unknown: %s. Run: hermes gensyn doctor", error)
         return
     if commands:
-        running.tell_owner("allowlist", "\n".join([_STILL_OPEN, *commands]), math.inf)
+        running.alert("allowlist", "\n".join([_STILL_OPEN, *commands]), math.inf)
 
 
 def command(policy: Policy, admitted: Audience, unknown: str = "YOUR_USER_ID") -> str:
@@ -58,7 +58,7 @@ def command(policy: Policy, admitted: Audience, unknown: str = "YOUR_USER_ID") -
     return shlex.join(["public", platform, "--owner", owner, *flags])
 
 
-def narrowed(profile: Profile, platform: str) -> dict[tuple[str, ...], object]:
+def narrowed(profile: HomeConfig, platform: str) -> dict[tuple[str, ...], object]:
     """The settings that release 1.1 narrowed, each with the value that it had before."""
     commands = names(profile.platform(platform).get("user_allowed_commands"))
     if not (_is_narrow(profile.config, platform) and "delphi" in commands):

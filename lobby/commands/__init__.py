@@ -7,9 +7,9 @@ through the sanitizer, as a whole.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...gate.audit import AuditEvent, AuditTrail
-from ...gate.denials import Denial
-from ...gate.failure import Failure
+from ...gate import audit
+from ...policy.denials import Denial
+from ...policy.failure import Failure
 from ...policy.text import sanitize
 from . import bans, health, odds, stats, whoami
 from .asked import Asked
@@ -51,24 +51,16 @@ def _run(asked: Asked) -> str:
 
 def _require_owner(asked: Asked, name: str) -> None:
     """Each try at an owner's command is an audit event."""
-    effective = asked.services.policies.current()
+    effective = asked.services.runtime.policies.current()
     person, admitted = effective.person(asked.caller), _is_owner_in_private(asked)
-    code = "not_direct" if person.is_owner else "not_owner"
-    event = AuditEvent(
-        person.caller,
-        person.role,
-        f"/delphi {name}",
-        "allowed" if admitted else "refused",
-        "granted" if admitted else code,
-        outcome="ok" if admitted else "forbidden",
-    )
-    AuditTrail().record(event, effective.policy.audit.file)
-    if not admitted:
-        raise Denial(code)
+    denial = None if admitted else Denial("not_direct" if person.is_owner else "not_owner")
+    audit.note(effective.policy, person, f"/delphi {name}", denial)
+    if denial:
+        raise denial
 
 
 def _is_owner_in_private(asked: Asked) -> bool:
-    return asked.direct and asked.services.policies.current().person(asked.caller).is_owner
+    return asked.direct and asked.services.runtime.policies.current().person(asked.caller).is_owner
 
 
 def _help(asked: Asked) -> str:

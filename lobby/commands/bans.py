@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 
 from ...gate.access import EffectivePolicy
-from ...gate.failure import Failure
+from ...policy.failure import Failure
 from ...policy.file import BLOCKED, GUEST, OWNER, PolicyError
-from ...policy.file.callers import CHAT_PLATFORM, CRON, DEFAULT_RULE, LOCAL, UNKNOWN, Caller
+from ...policy.file.callers import CHAT_PLATFORM, CRON, DEFAULT_RULE, LOCAL, UNKNOWN
 from ...policy.file.edit import REMOVE, Changes, edit
 from ...policy.file.user_ids import PLATFORMS, exact
 from .asked import Asked
@@ -26,9 +26,9 @@ def block(asked: Asked) -> str:
     if person.role == BLOCKED:
         return f"{target} is blocked already."
     _write(asked, {("callers", target): BLOCKED})
-    log.info("%r blocked %r.", asked.caller, target)
+    log.info("%r blocked %r.", asked.caller.id, target)
     effect = "get no reply from now on"
-    if not effective.guards(target):
+    if not effective.guards(person.caller.platform):
         effect = "lose the Delphi tools, but can still talk to the bot: their platform has no guard"
     return f"Blocked {target}, whose role was {person.role}. They {effect}."
 
@@ -46,27 +46,26 @@ def unblock(asked: Asked) -> str:
     if role in (BLOCKED, OWNER):  # by a rule for their whole platform, or for everyone
         role = changes["callers", target] = GUEST
     _write(asked, changes)
-    log.info("%r unblocked %r.", asked.caller, target)
+    log.info("%r unblocked %r.", asked.caller.id, target)
     return f"Unblocked {target}. Their role is {role}."
 
 
 def _same(effective: EffectivePolicy, rule: str, target: str) -> bool:
     theirs = effective.person(target).caller
-    by_rule = isinstance(theirs, Caller) and theirs.rule == rule
-    return by_rule or effective.person(rule).caller == theirs
+    return theirs.rule == rule or effective.person(rule).caller.id == theirs.id
 
 
 def _target(asked: Asked) -> tuple[EffectivePolicy, str]:
     """A bare id is on the platform that the owner writes from."""
-    effective = asked.services.policies.current()
+    effective = asked.services.runtime.policies.current()
     if effective.problem:
         raise _unchanged(effective.problem)
-    platform, colon, _ = asked.caller.partition(":")
+    platform = asked.caller.platform
     if typed := _WITH_PLATFORM.fullmatch(asked.words):
         platform = typed[1].lower()
-        if platform not in {*_platforms(effective), asked.caller.partition(":")[0]}:
+        if platform not in {*_platforms(effective), asked.caller.platform}:
             raise Failure("invalid_argument", "There is no such platform. Nothing was changed.")
-    elif not colon or asked.words.lower() in (LOCAL, CRON, UNKNOWN, DEFAULT_RULE):
+    elif not platform or asked.words.lower() in (LOCAL, CRON, UNKNOWN, DEFAULT_RULE):
         raise Failure("invalid_argument", "Name one user with their platform, as in telegram:123.")
     try:
         return effective, exact(platform, asked.words)
@@ -81,13 +80,13 @@ def _platforms(effective: EffectivePolicy) -> set[str]:
 
 def _write(asked: Asked, changes: Changes) -> None:
     try:
-        edit(asked.services.settings.policy_path()[0], changes)
+        edit(asked.services.runtime.settings.policy_path()[0], changes)
     except PolicyError as error:
         raise _unchanged(str(error)) from None
     except OSError as error:
         raise _unchanged(f"it cannot be written ({error.strerror}).") from None
     # Reading it records the ban, in case the file is broken at the next start.
-    asked.services.policies.current()
+    asked.services.runtime.policies.current()
 
 
 def _unchanged(problem: str) -> Failure:

@@ -20,7 +20,7 @@ _PROBES = {
 
 
 def answer(asked: Asked) -> str:
-    effective = asked.services.policies.current()
+    effective = asked.services.runtime.policies.current()
     policy = effective.policy
     lobby = list(_lobby(asked, policy))
     if effective.problem:
@@ -36,7 +36,7 @@ def _lobby(asked: Asked, policy: Policy) -> Iterator[str]:
     yield f"Guard: {', '.join(named) or 'on no platform'}"
     yield from asked.services.doors()
     if gateway.guarded:
-        failure = asked.services.trouble.model_failure()
+        failure = asked.services.runtime.health.model_failure()
         yield "The lobby's model: " + (f"FAILS. {failure}" if failure else "no failure seen")
 
 
@@ -50,7 +50,7 @@ def _upstream(asked: Asked) -> Iterator[str]:
     for name, result in zip(_PROBES, results, strict=True):
         yield f"{name}: {_verdict(result)}"
     # Guests may have a key of their own, which only their calls try.
-    for variable in asked.services.trouble.rejected_keys():
+    for variable in asked.services.runtime.health.rejected_keys():
         yield f"The key in {variable} was rejected when it was last sent."
 
 
@@ -75,7 +75,7 @@ def _audit_file(policy: Policy) -> str:
 
 def pool_lines(asked: Asked, policy: Policy) -> list[str]:
     try:
-        levels = asked.services.quotas.levels(policy)
+        levels = asked.services.runtime.quotas.levels(policy)
     except ConnectionError:
         return ["Quota store: FAILS. It does not answer, so only owners are served."]
     return [str(level) for level in levels if level.used] or ["No daily pool has been drawn on."]

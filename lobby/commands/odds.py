@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from ...gate.failure import in_words
+from ...policy.failure import in_words
 from .asked import Asked
 
 MARKETS, OUTCOMES = 3, 4

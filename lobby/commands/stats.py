@@ -18,7 +18,7 @@ ROWS = 5
 
 
 def answer(asked: Asked) -> str:
-    effective = asked.services.policies.current()
+    effective = asked.services.runtime.policies.current()
     policy = effective.policy
     if policy.audit.file is None:
         fix = "To keep one, run: hermes gensyn policy set audit.file audit.jsonl"

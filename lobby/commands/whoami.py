@@ -1,6 +1,6 @@
 """`/delphi whoami`"""
 
-from ...gate.failure import Failure
+from ...policy.failure import Failure
 from ...policy.file.callers import MAX_LENGTH
 from ...policy.text import sanitize
 from .asked import Asked
@@ -11,7 +11,7 @@ def answer(asked: Asked) -> str:
         found = asked.services.delphi.whoami(asked.caller)
     except Failure as failure:
         found = failure.result("whoami")
-    lines = [f"Caller: {sanitize(found.get('caller', asked.caller), MAX_LENGTH).text}"]
+    lines = [f"Caller: {sanitize(found.get('caller', asked.caller.id), MAX_LENGTH).text}"]
     if not found["ok"]:
         return "\n".join([*lines, sanitize(found["message"], 1000).text])
     left = found["remaining"]
@@ -21,7 +21,7 @@ def answer(asked: Asked) -> str:
         f"Requests left: {left['per_minute']} this minute, {left['per_day']} today",
     ]
     # It names the policy's rule. Without a guard, a guest may be an owner who is not yet listed.
-    if not asked.services.policies.current().is_outsider(asked.caller):
+    if not asked.services.runtime.policies.current().is_outsider(asked.caller):
         lines.append(found["reason"])
     if left["store"] == "down":
         lines.append("The shared quota store does not answer.")

@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any
 
-from ..strict_json import MAX_VALUES, is_small, without_repeats
-from .request import Refusal
+from ...base.strict_json import MAX_VALUES, is_small, without_repeats
+from ..denials import Denial
 
 MAX_DEPTH = 32
 
@@ -27,7 +27,7 @@ def read(body: bytes) -> Any:
             return _DECODER.decode(body.decode())
     except ValueError:
         pass
-    raise Refusal(
+    raise Denial(
         "bad_body",
         "The body must be JSON in UTF-8 with no repeated key,"
         f" at most {MAX_DEPTH} levels deep and of at most {MAX_VALUES:,} values.",

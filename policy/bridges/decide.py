@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast, get_args
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import unquote_plus
 
+from ..denials import CODES, Denial
 from . import body, graphql, headers, jsonrpc, paths
 from .model import READING, Rule
-from .request import Asked, Reason, Refusal, dashed
+from .request import Asked, dashed
 
 T = TypeVar("T")
 
@@ -47,20 +48,20 @@ class Reading:
         if name not in self._parts:
             try:
                 self._parts[name] = parse()
-            except Refusal as refusal:
+            except Denial as refusal:
                 self._parts[name] = refusal
-        if isinstance(self._parts[name], Refusal):
+        if isinstance(self._parts[name], Denial):
             raise self._parts[name]
         return cast(T, self._parts[name])
 
 
-def decide(rules: Sequence[Rule], reading: Reading) -> Passed:
-    """Raises `Refusal`, with the reason of the rule that came nearest to allowing it."""
+def match_rule(rules: Sequence[Rule], reading: Reading) -> Passed:
+    """Raises `Denial`, with the reason of the rule that came nearest to allowing it."""
     asked = reading.asked
     parts = _segments(asked)
     sent = asked._replace(headers=headers.outgoing(asked.headers))
     if asked.body and asked.method in READING:
-        raise Refusal("bad_body", "A GET, HEAD or OPTIONS request cannot have a body.")
+        raise Denial("bad_body", "A GET, HEAD or OPTIONS request cannot have a body.")
     candidates = _candidates(rules, asked, parts)
     # A wide rule without a secret must not shadow a narrow one whose header the program filled in.
     candidates.sort(key=lambda rule: not (rule.secret and asked.header(rule.secret.header)))
@@ -68,29 +69,29 @@ def decide(rules: Sequence[Rule], reading: Reading) -> Passed:
     for rule in candidates:
         try:
             return Passed(rule, _checked(rule, reading, sent))
-        except Refusal as refusal:
+        except Denial as refusal:
             refusals.append(refusal)
-    raise max(refusals, key=lambda refusal: get_args(Reason).index(refusal.reason))
+    raise max(refusals, key=lambda refusal: list(CODES).index(refusal.code))
 
 
 def _segments(asked: Asked) -> list[str]:
     path, _, query = asked.target.partition("?")
     if (parts := paths.segments(path)) is None or not _QUERY.fullmatch(query):
         message = 'The path must be plain, with no "..", "//", ";", backslash or double escape.'
-        raise Refusal("bad_path", message)
+        raise Denial("bad_path", message)
     if _METHOD_PARAMETER.search(unquote_plus(query)):
-        raise Refusal("bad_path", "A _method parameter would change the method.")
+        raise Denial("bad_path", "A _method parameter would change the method.")
     return parts
 
 
 def _candidates(rules: Sequence[Rule], asked: Asked, parts: list[str]) -> list[Rule]:
     if not (found := [rule for rule in rules if rule.host == asked.host]):
-        raise Refusal("host_not_allowed", "No rule of this bridge allows that host.")
+        raise Denial("host_not_allowed", "No rule of this bridge allows that host.")
     if not (found := [r for r in found if any(paths.matches(path, parts) for path in r.paths)]):
-        raise Refusal("path_not_allowed", f"No rule allows that path on {asked.host}.")
+        raise Denial("path_not_allowed", f"No rule allows that path on {asked.host}.")
     if not (found := [rule for rule in found if asked.method in rule.methods]):
         message = f"No rule allows that method for that path on {asked.host}."
-        raise Refusal("method_not_allowed", message)
+        raise Denial("method_not_allowed", message)
     return found
 
 
@@ -101,17 +102,17 @@ def _checked(rule: Rule, reading: Reading, sent: Asked) -> Asked:
         reading.check_graphql()
     elif not all(call["method"] in (rule.rpc or ()) for call in reading.calls):
         allowed = ", ".join(rule.rpc or ())
-        raise Refusal("rpc_not_allowed", f"That JSON-RPC method is not one of: {allowed}.")
+        raise Denial("rpc_not_allowed", f"That JSON-RPC method is not one of: {allowed}.")
     elif rule.contracts and not reading.contracts.issubset(rule.contracts):
         message = "The call, or one inside its multicall, goes to a contract that is not listed."
-        raise Refusal("contract_not_allowed", message)
+        raise Denial("contract_not_allowed", message)
     return rewritten(sent, reading)
 
 
 def rewritten(sent: Asked, reading: Reading) -> Asked:
     """The request with the JSON that was checked as its body, and no other way to read it."""
     if "?" in sent.target:  # some servers would take the call from there
-        raise Refusal("bad_path", "A JSON-RPC or GraphQL request cannot have a ?query.")
+        raise Denial("bad_path", "A JSON-RPC or GraphQL request cannot have a ?query.")
     # Under another type, the same bytes could be read as a form.
     kept = [(name, value) for name, value in sent.headers if dashed(name) != "content-type"]
     kept.append(("content-type", "application/json"))

@@ -5,12 +5,12 @@ and it may only read: no scope writes, and this plugin never trades.
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from ..denials import Denial
 from ..networks import NETWORKS, SUBGRAPH_HOST, Network
 from ..scopes import Scope
 from . import jsonrpc, paths
 from .decide import Passed, Reading, rewritten
 from .model import READING
-from .request import Refusal
 
 API_HOSTS = frozenset(network.api_host for network in NETWORKS.values())
 _PUBLIC_RPC_HOSTS = frozenset(
@@ -33,7 +33,7 @@ def hosts(current: Network) -> frozenset[str | None]:
 
 
 def needs(reading: Reading, current: Network) -> Needs | None:
-    """None for a host that is not Delphi's. Raises `Refusal`."""
+    """None for a host that is not Delphi's. Raises `Denial`."""
     asked = reading.asked
     if asked.host in API_HOSTS:
         scope = _API_SCOPES.get((paths.segments(asked.path) or [""])[0])
@@ -49,7 +49,7 @@ def needs(reading: Reading, current: Network) -> Needs | None:
 
 
 def read_only(passed: Passed, reading: Reading) -> Passed:
-    """For a request that has `needs`. Raises `Refusal`."""
+    """For a request that has `needs`. Raises `Denial`."""
     rule, sent = passed
     if sent.method in READING:
         return passed
@@ -57,7 +57,7 @@ def read_only(passed: Passed, reading: Reading) -> Passed:
     if reads and sent.host == SUBGRAPH_HOST:
         reading.check_graphql()
     elif not (reads and all(jsonrpc.reads(call["method"]) for call in reading.calls)):
-        raise Refusal("read_only", "A bridge only reads from Delphi and its chains, by any rule.")
+        raise Denial("read_only", "A bridge only reads from Delphi and its chains, by any rule.")
     return passed if rule.reads_body else Passed(rule, rewritten(sent, reading))
 
 
@@ -66,4 +66,4 @@ def _network(host: str, mode: str | None) -> str:
     for network in NETWORKS.values():
         if (network.api_host, network.api_mode) == (host, mode):
             return network.name
-    raise Refusal("bad_header", "X-Delphi-Mode names no network of that host.")
+    raise Denial("bad_header", "X-Delphi-Mode names no network of that host.")

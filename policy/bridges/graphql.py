@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from .request import Refusal
+from ..denials import Denial
 
 _KEYS = frozenset({"query", "variables", "operationName"})
 # Servers disagree on where a block string ends, and on which characters end a comment. So a block
@@ -19,10 +19,10 @@ _CLOSES = {"{": "}", "(": ")", "[": "]"}
 def check(body: Any) -> None:
     if not (isinstance(body, dict) and body.keys() <= _KEYS and type(body.get("query")) is str):
         message = "A GraphQL body has a query, and no other keys than variables and operationName."
-        raise Refusal("bad_body", message)
+        raise Denial("bad_body", message)
     if not _only_reads(body["query"]):
         message = "Only a GraphQL query may be sent: no mutation, subscription or block string."
-        raise Refusal("graphql_not_a_query", message)
+        raise Denial("graphql_not_a_query", message)
 
 
 def _only_reads(document: str) -> bool:

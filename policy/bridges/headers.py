@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from .request import Refusal, dashed
+from ..denials import Denial
+from .request import dashed
 
 # The broker frames each message itself. A range or another charset would bring a reply in a form
 # in which a secret cannot be found.
@@ -34,7 +35,7 @@ def outgoing(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
             kept.append((name, value))
         elif reserved["refused"]:
             message = "A header would change the method, path, host, protocol or encoding."
-            raise Refusal("bad_header", message)
+            raise Denial("bad_header", message)
     return kept
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..denials import Denial
 from . import multicall
-from .request import Refusal
 
 MAX_BATCH = 100
 
@@ -31,10 +31,10 @@ def calls(body: Any) -> list[dict[str, Any]]:
     """The one call, or each call of a batch."""
     found = body if isinstance(body, list) else [body]
     if not 1 <= len(found) <= MAX_BATCH:
-        raise Refusal("bad_body", f"A JSON-RPC batch holds 1 to {MAX_BATCH} calls.")
+        raise Denial("bad_body", f"A JSON-RPC batch holds 1 to {MAX_BATCH} calls.")
     if not all(map(_is_call, found)):
         message = "A JSON-RPC call has a method, and no other keys than jsonrpc, id and params."
-        raise Refusal("bad_body", message)
+        raise Denial("bad_body", message)
     return found
 
 
@@ -66,19 +66,19 @@ def contracts(found: list[dict[str, Any]]) -> set[str]:
 def _contracts(params: Any) -> Iterator[str]:
     # A third parameter overrides state: it could put any code at an allowed address.
     if not (isinstance(params, list) and 1 <= len(params) <= 2 and isinstance(params[0], dict)):
-        raise Refusal("bad_body", "A call takes a transaction and a block, and no overrides.")
+        raise Denial("bad_body", "A call takes a transaction and a block, and no overrides.")
     sent = params[0]
     to, data = sent.get("to"), sent.get("data", sent.get("input", "0x"))
     if not sent.keys() <= _TRANSACTION_KEYS or sent.get("input", data) != data:
-        raise Refusal("bad_body", "The transaction has an unknown key, or both data and input.")
+        raise Denial("bad_body", "The transaction has an unknown key, or both data and input.")
     # With no address, the node runs the data itself as code.
     if not (isinstance(to, str) and _ADDRESS.fullmatch(to)):
-        raise Refusal("bad_body", 'The transaction must name a contract in "to".')
+        raise Denial("bad_body", 'The transaction must name a contract in "to".')
     if not (isinstance(data, str) and _HEX.fullmatch(data) and len(data) % 2 == 0):
-        raise Refusal("bad_body", "The transaction's data must be 0x and whole bytes in hex.")
+        raise Denial("bad_body", "The transaction's data must be 0x and whole bytes in hex.")
     yield to.lower()
     try:
         yield from multicall.targets(bytes.fromhex(data[2:]))
     except ValueError:
         message = f"A multicall must be in the usual layout, at most {multicall.MAX_DEPTH} deep."
-        raise Refusal("bad_body", message) from None
+        raise Denial("bad_body", message) from None

@@ -16,6 +16,7 @@ class Secret:
     env: str  # the operator's variable
     header: str  # in lower case
     seen_as: str  # the program's variable, which holds the placeholder
+    not_a_wallet: bool = False  # The operator vouches for a key that has a wallet's form.
 
 
 @dataclass(frozen=True)

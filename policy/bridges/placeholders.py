@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from secrets import token_hex
 
-from ..secrets import WINDOW, leaks, replace
-from .request import Asked, Refusal, dashed
+from ..denials import Denial
+from ..leaks import WINDOW, leaks, replace
+from .request import Asked, dashed
 
 # At most a scheme and a label, as in "Bearer " or "Token token=". With free text before it, a host
 # that quotes the start of a bad header could be made to give the secret away a letter at a time.
@@ -35,7 +36,7 @@ def swap(request: Asked, header: str, placeholder: str, secret: str) -> Asked:
         filled = f"Basic {b64encode(login.encode()).decode()}"
     else:
         message = f'In {header}, the placeholder stands alone or after one word, such as "Bearer".'
-        raise Refusal("bad_header", message)
+        raise Denial("bad_header", message)
     others = [pair for pair in request.headers if dashed(pair[0]) != dashed(header)]
     return request._replace(headers=[*others, (header, filled)])
 

@@ -1,27 +1,9 @@
-"""A request as the rules see it, and the refusal of one."""
+"""A request as the rules see it."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Reason = Literal[
-    # It has no single reading, or passes a limit.
-    "bad_tls",
-    "bad_http",
-    "bad_path",
-    "bad_header",
-    "bad_body",
-    "host_mismatch",
-    "request_too_large",
-    # It would write to Delphi, which no rule can allow.
-    "read_only",
-    # No rule allows it. `bridge suggest` drafts rules from these.
-    "host_not_allowed",
-    "path_not_allowed",
-    "method_not_allowed",
-    "graphql_not_a_query",
-    "rpc_not_allowed",
-    "contract_not_allowed",
-]
+from ..denials import Denial
 
 
 class Asked(NamedTuple):
@@ -40,17 +22,8 @@ class Asked(NamedTuple):
         wanted = dashed(name)
         values = [value for found, value in self.headers if found.replace("_", "-") == wanted]
         if len(values) > 1:
-            raise Refusal("bad_header", f"The header {name} is given twice.")
+            raise Denial("bad_header", f"The header {name} is given twice.")
         return values[0] if values else None
-
-
-class Refusal(Exception):
-    """The message is our own sentence. It quotes nothing that the program sent."""
-
-    def __init__(self, reason: Reason, message: str) -> None:
-        super().__init__(message)
-        self.reason: Reason = reason
-        self.message = message
 
 
 def dashed(name: str) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from . import jsonrpc, unbindable
+from .. import secrets
+from . import jsonrpc
 from .model import READING, Bridge, Rule
 
 
@@ -51,8 +52,7 @@ def of(bridge: Bridge, rules: Sequence[Rule]) -> Iterator[Risk]:
 
 def _is_wallet(variable: str, value: str) -> bool:
     """By name and by form, since a hash has the same form and an address can have such a name."""
-    is_key = unbindable.is_wallet_key(f"0x{value.removeprefix('0x')}") or len(value.split()) >= 12
-    return is_key and unbindable.by_name(variable) == unbindable.WALLET
+    return secrets.has_wallet_form(value) and secrets.foreign_kind(variable) == secrets.WALLET
 
 
 def writes(rule: Rule) -> str | None:

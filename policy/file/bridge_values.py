@@ -5,15 +5,13 @@ Variables, commands, paths, tools and JSON-RPC methods keep their letter case, s
 
 import re
 
-from ..bridges import unbindable
+from .. import secrets
 from ..bridges.headers import is_reserved
 from ..bridges.model import METHODS
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 # The last label starts with a letter, so no spelling of an IP address fits.
 _HOST = re.compile(rf"(?=.{{1,253}}$)(?:{_LABEL}\.)+(?=[a-z]){_LABEL}")
-# Short words joined by "_". A pasted key does not look like this, so it is never echoed as a name.
-_WORDS = re.compile(r"(?=.{1,64}$)[A-Za-z][A-Za-z0-9]{0,15}(_[A-Za-z0-9]{0,15})*")
 
 
 def host(text: str) -> str:
@@ -54,9 +52,9 @@ def variable(text: str) -> str:
 
 
 def secret_variable(text: str) -> str:
-    if not _WORDS.fullmatch(text):
+    if not secrets.is_variable_name(text):
         raise ValueError('must name a variable, as in "SEARCH_API_KEY", and never hold the secret')
-    if kind := unbindable.by_name(text):
+    if kind := secrets.foreign_kind(text):
         raise ValueError(f"names {kind}, which no bridge may use. Issue a key for this bridge")
     return text
 

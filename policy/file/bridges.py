@@ -67,7 +67,7 @@ def _rule(table: schema.RuleTable, keys: Mapping[str, Key], place: Place) -> Rul
         raise MistakeError(problem, *place, "contracts")
     secret = None
     if given := table.secret:
-        secret = Secret(given.env, given.header, given.seen_as or given.env)
+        secret = Secret(given.env, given.header, given.seen_as or given.env, given.not_a_wallet)
         if misuse := _key_problem(secret, table.host, keys):
             raise MistakeError(misuse, *place, "secret")
     return Rule(

@@ -1,6 +1,8 @@
 """Caller ids, spelled the same way in the file and at run time."""
 
 import re
+from dataclasses import dataclass
+from typing import NoReturn
 
 LOCAL = "local"
 CRON = "cron"
@@ -15,33 +17,35 @@ UNREADABLE = "?"
 _PLATFORM = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
-class Caller(str):
-    """A canonical id, with what else is known of the person. Only our own code makes one."""
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who is asking: an id, and what else is known of them that can take rights away.
 
-    rule: str | None  # their entry in [callers], if it is under another of their ids
-    suspects: tuple[str, ...]  # where the speaker is in doubt: everyone it may be
-    unproven: bool  # several people can write under this id, so it is never an owner's
-    overheard: bool  # strangers read the answer, so an owner has only a guest's scopes
+    It is deliberately not a string, so that none of that is lost by passing the id alone.
+    """
 
-    def __new__(
-        cls,
-        name: str,
-        rule: str | None = None,
-        suspects: tuple[str, ...] = (),
-        *,
-        unproven: bool = False,
-        overheard: bool = False,
-    ) -> "Caller":
-        caller = super().__new__(cls, name)
-        caller.rule, caller.suspects = rule, suspects
-        caller.unproven, caller.overheard = unproven, overheard
-        return caller
+    id: str
+    rule: str | None = None  # their entry in [callers], if it is under another of their ids
+    suspects: tuple["Caller", ...] = ()  # where the speaker is in doubt: everyone it may be
+    unproven: bool = False  # several people can write under this id, so it is never an owner's
+    overheard: bool = False  # strangers read the answer, so an owner has only a guest's scopes
+
+    @classmethod
+    def of(cls, caller: object) -> "Caller":
+        return caller if isinstance(caller, Caller) else cls(canonical(caller))
+
+    @property
+    def platform(self) -> str:
+        """Empty for `local`, `cron` and `unknown`."""
+        platform, colon, _ = self.id.partition(":")
+        return platform if colon else ""
+
+    def __str__(self) -> NoReturn:
+        raise TypeError("a Caller is not text: pass it on whole, or use its id")
 
 
 def canonical(caller: object) -> str:
     """The id that rules, quotas and the audit trail use. Applying it twice changes nothing."""
-    if isinstance(caller, Caller):
-        return caller
     if not isinstance(caller, str):
         return UNKNOWN
     platform, colon, user = caller[: MAX_LENGTH + 1].partition(":")

@@ -1,17 +1,12 @@
 """Change values in the policy file. Its comments stay, and a reader never sees half of it."""
 
-import errno
-import fcntl
-import os
 import re
-import stat
-import tempfile
-from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
+from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..decoding import decode
+from ...base.decoding import decode
+from ...base.files import locked, replace_file
 from . import source, spelling, syntax
 from .error import PolicyError
 from .resolve import parse
@@ -49,55 +44,9 @@ def edited(data: bytes, changes: Changes) -> str:
 
 def edit(path: Path, changes: Changes) -> None:
     """Starts from the template if there is no file. Raises `PolicyError` or `OSError`."""
-    with locked(path) as target:
-        data = source.read(str(target))[1] if target.exists() else TEMPLATE.read_bytes()
-        replace_file(target, edited(data, changes).encode())
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[Path]:
-    """Of two edits at once, neither is lost. Gives the file to replace, so a link stays a link."""
-    path = path.resolve()
-    make_folder(path.parent)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield path
-    finally:
-        os.close(folder)
-
-
-def make_folder(path: Path) -> None:
-    """Each folder that this makes is private, and belongs to the owner of the one above it."""
-    if not path.is_dir():
-        make_folder(path.parent)
-        path.mkdir(mode=0o700, exist_ok=True)
-        _hand_over(path, path.parent.stat())
-
-
-def _hand_over(path: Path, owned: os.stat_result) -> None:
-    if os.geteuid() == 0:  # or the gateway's user could not read what root has made
-        os.chown(path, owned.st_uid, owned.st_gid, follow_symlinks=False)
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    """In one step, unless the file is a mount point. It keeps its mode, and a new one gets 0600."""
-    status = path.stat() if path.exists() else None
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(stat.S_IMODE(status.st_mode) if status else 0o600)
-        _hand_over(draft, status or path.parent.stat())
-        try:
-            draft.replace(path)
-        except OSError as error:
-            if error.errno != errno.EBUSY:
-                raise
-            # A container often has one file mounted by itself, and no rename can replace that.
-            path.write_bytes(data)
+    with locked(path.resolve().parent):
+        data = source.read(str(path))[1] if path.exists() else TEMPLATE.read_bytes()
+        replace_file(path, edited(data, changes).encode())
 
 
 def _set(table: Any, keys: tuple[str, ...], value: object, place: syntax.Place) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args
 from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
+from .. import secrets
 from ..bridges import paths
 from ..bridges.model import DELPHI_PRESET, Bridge
 from ..networks import NETWORKS, Pricing
@@ -20,15 +21,6 @@ from .syntax import Document
 
 VERSION = 1
 MAX_COUNT = 10**12
-
-# A key variable's value is sent to Delphi. These hold secrets that are meant for someone else.
-_FOREIGN = re.compile(
-    r"(ANTHROPIC|AWS|AZURE|DEEPSEEK|DISCORD|GEMINI|GH|GITHUB|GOOGLE|HERMES|HF|MATRIX|NOUS|OPENAI"
-    r"|OPENROUTER|SLACK|TELEGRAM|TWILIO|XAI)_(?!.*DELPHI).*|.*(PRIVATE|MNEMONIC|PASSWORD|_PROXY).*"
-    r"|API_SERVER_KEY|PATH|HOME|DELPHI_(NETWORK|POLICY|WALLET_ADDRESS)"
-)
-# Short words joined by "_". A pasted key does not look like this, so it is never echoed as a name.
-_VARIABLE = re.compile(r"(?=.{1,64}$)[A-Z][A-Z0-9]{0,15}(_[A-Z0-9]{0,15})*")
 
 
 def _text(value: object) -> str:
@@ -82,9 +74,9 @@ def _address(value: object) -> str:
 
 
 def _variable(value: object) -> str:
-    if not _VARIABLE.fullmatch(name := _text(value).upper()):
+    if not secrets.is_variable_name(name := _text(value).upper()):
         raise ValueError('must name a variable, as in "DELPHI_GUEST_KEY", and never hold the key')
-    if _FOREIGN.fullmatch(name):
+    if not secrets.may_go_to_delphi(name):
         raise ValueError("names a variable that is not a Delphi key. Its value would go to Delphi")
     return name
 
@@ -228,6 +220,7 @@ class SecretTable(Table):
     env: Annotated[str, _as_written(bridge_values.secret_variable)]
     header: Annotated[str, _as_written(bridge_values.header)]
     seen_as: Annotated[str, _as_written(bridge_values.variable)] | None = None
+    not_a_wallet: bool = False
 
 
 class RuleTable(Table):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..decoding import decode
+from ...base.decoding import decode
 from .error import PolicyError
 
 MAX_BYTES = 1 << 20

@@ -1,10 +1,16 @@
-"""Pick a Node, and a back end that has just been seen to confine it. There is no other way."""
+"""Picks a back end that has just been seen to confine a process. Nothing else may start one.
+
+`strongest` is the choice for both profiles, the worker's and a bridge's. `choose` makes it for the
+worker, and picks a Node too.
+"""
 
 import logging
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from ... import node as scripts
 from .. import descriptors
@@ -22,6 +28,9 @@ BACKENDS: Mapping[str, Mapping[str, Callable[[node.Node, Mapping[str, str]], Bac
     "darwin": {"seatbelt": Seatbelt},
 }
 _MOST_NODES = 4  # each one that is tried costs a start
+
+_B = TypeVar("_B")
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -67,38 +76,61 @@ def choose(wanted: str, environ: Mapping[str, str]) -> Confinement:
 
 
 def _confine(runtime: node.Node, names: list[str], environ: Mapping[str, str]) -> Confinement:
+    def self_check(backend: Backend) -> probes.Findings:
+        if isinstance(backend, Seatbelt):
+            backend.check_process_privacy()
+        findings = probes.run(backend, probes.quick_canaries())
+        escapes = {x: how for x, how in findings.outcomes.items() if not probes.blocked(how)}
+        require_no_escape(backend.name, escapes, probes.PROBES)
+        return findings
+
+    makers = {name: partial(BACKENDS[sys.platform][name], runtime, environ) for name in names}
+    backend, findings, passed_over = strongest("worker", makers, self_check)
+    if (version := findings.node_version) < node.OLDEST:
+        raise Unavailable(f"Node.js {'.'.join(map(str, version))} is too old.", node.INSTALL)
+    return Confinement(backend, runtime.binary, version, passed_over)
+
+
+def strongest(
+    subject: str, makers: Mapping[str, Callable[[], _B]], self_check: Callable[[_B], _T]
+) -> tuple[_B, _T, dict[str, Unavailable]]:
+    """The first back end that passes `self_check`, what that found, and why earlier ones failed."""
     refusals: dict[str, Unavailable] = {}
-    for name in names:
+    for name, make in makers.items():
         try:
-            backend = BACKENDS[sys.platform][name](runtime, environ)
-            version = _self_check(backend)
+            backend = make()
+            found = _checked(backend, self_check)
         except Unavailable as refusal:
-            descriptors.reraise(refusal)  # it will pass, so it is no reason for a weaker sandbox
+            # Running out of descriptors will pass, so it is no reason for a weaker sandbox.
+            descriptors.reraise(refusal)
             refusals[name] = refusal
             continue
-        if version < node.OLDEST:
-            raise Unavailable(f"Node.js {'.'.join(map(str, version))} is too old.", node.INSTALL)
         for stronger, why in refusals.items():
-            _log.warning("Using the weaker %s sandbox in place of %s. %s", name, stronger, why)
-        return Confinement(backend, runtime.binary, version, refusals)
-    raise Unavailable.of_all("The worker cannot be confined, so it is not run.", refusals)
+            line = "Using the weaker %s sandbox for a %s, in place of %s. %s"
+            _log.warning(line, name, subject, stronger, why)
+        return backend, found, refusals
+    raise Unavailable.of_all(f"The {subject} cannot be confined, so it is not run.", refusals)
 
 
-def _self_check(backend: Backend) -> node.Version:
-    if isinstance(backend, Seatbelt):
-        backend.check_process_privacy()
+def _checked(backend: _B, self_check: Callable[[_B], _T]) -> _T:
     try:
-        findings = probes.run(backend, probes.quick_canaries())
+        return self_check(backend)
     except Unavailable as refusal:
-        if not (isinstance(backend, Bubblewrap) and backend.adapt(refusal.evidence)):
+        # Some systems refuse an option of bubblewrap's that it can do without.
+        adapt = getattr(backend, "adapt", None)
+        if not (adapt and adapt(refusal.evidence)):
             raise
-        findings = probes.run(backend, probes.quick_canaries())
-    escapes = [name for name, outcome in findings.outcomes.items() if not probes.blocked(outcome)]
+    return self_check(backend)
+
+
+def require_no_escape(
+    backend: str, escapes: Mapping[str, str], attempts: Mapping[str, str]
+) -> None:
+    """`escapes` has the outcome of each probe that got out, and `attempts` says what each tries."""
     if escapes:
         raise Unavailable(
-            f"The {backend.name} sandbox failed its self-check: it did not stop an attempt to "
-            f"{', '.join(probes.PROBES[name] for name in escapes)}.",
+            f"The {backend} sandbox failed its self-check: it did not stop an attempt to "
+            f"{', '.join(attempts[name] for name in escapes)}.",
             "Check that nothing wraps or replaces the sandbox program.",
-            ", ".join(f"{name}: {findings.outcomes[name]}" for name in escapes),
+            ", ".join(f"{name}: {outcome}" for name, outcome in escapes.items()),
         )
-    return findings.node_version

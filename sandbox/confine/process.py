@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from .. import forks
+from ...base import forks
 from . import limits
 from .backend import Backend, Launch
 

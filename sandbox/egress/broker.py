@@ -16,9 +16,9 @@ from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
+from ...base import forks
+from ...policy.leaks import redact
 from ...policy.routes import Endpoint
-from ...policy.secrets import redact
-from .. import forks
 from ..fault import Cause, UpstreamFault
 from .transport import Reply, Request, Transport
 

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
-from ...policy.bridges.request import Asked, Refusal
-from .. import forks
+from ...base import forks
+from ...policy.bridges.request import Asked
+from ...policy.denials import Denial
 from .authority import Authority, host_name, server_context
 from .transport import Reply
 from .wire import Wire
@@ -26,7 +27,7 @@ _PIECE_BYTES = 65536
 class Answers(Protocol):
     def answer(self, asked: Asked) -> Reply: ...
 
-    def unreadable(self, refusal: Refusal, host: str | None) -> Reply:
+    def unreadable(self, refusal: Denial, host: str | None) -> Reply:
         """For what never became a request."""
 
 
@@ -64,7 +65,7 @@ class Inbound:
             return  # clients open spare connections, and drop them
         except ssl.SSLError:
             message = "The program must use HTTPS, name a host, and trust the broker's certificate."
-            self._answers.unreadable(Refusal("bad_tls", message), self._named.host)
+            self._answers.unreadable(Denial("bad_tls", message), self._named.host)
             peer.flush()  # the alert that says why
             return
         wire = Wire(self._named.host, peer.receive, peer.send)
@@ -74,7 +75,7 @@ class Inbound:
                     if not wire.write(self._answers.answer(asked)):
                         return
                 peer.idle()
-        except Refusal as refusal:
+        except Denial as refusal:
             wire.write(self._answers.unreadable(refusal, self._named.host), last=True)
             peer.linger()
 

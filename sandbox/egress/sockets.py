@@ -16,7 +16,7 @@ from typing import Any
 
 import httpcore
 
-from .. import forks
+from ...base import forks
 from ..fault import UpstreamFault
 
 Resolver = Callable[[str, int], Sequence[str]]

@@ -13,8 +13,8 @@ from urllib.parse import unquote, urlsplit
 
 import httpcore
 
+from ...base import forks
 from ...policy.proxies import proxy_for
-from .. import forks
 from ..fault import UpstreamFault
 from .connections import Connections
 from .sockets import DEADLINE, Resolver, Sockets, remaining, system_resolver

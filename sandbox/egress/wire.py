@@ -10,7 +10,8 @@ from http import HTTPStatus
 
 import h11
 
-from ...policy.bridges.request import Asked, Refusal
+from ...policy.bridges.request import Asked
+from ...policy.denials import Denial
 from .transport import Reply
 
 MAX_HEAD_BYTES = 32 * 1024
@@ -35,7 +36,7 @@ class Wire:
         self._raw = bytearray()  # all that has come since the request began
 
     def read(self) -> Asked | None:
-        """The next request, or None at the end. After a `Refusal`, reply once and hang up."""
+        """The next request, or None at the end. After a `Denial`, reply once and hang up."""
         self._head_only = False
         try:
             request = self._request()
@@ -43,7 +44,7 @@ class Wire:
         except h11.RemoteProtocolError as error:
             if error.error_status_hint == 431:
                 raise _too_large() from None
-            raise Refusal("bad_http", "The request is not well-formed HTTP/1.1.") from None
+            raise Denial("bad_http", "The request is not well-formed HTTP/1.1.") from None
 
     def write(self, reply: Reply, *, last: bool = False) -> bool:
         """Sends the reply, and says whether another request can follow."""
@@ -71,12 +72,12 @@ class Wire:
         self._head_only = event.method == b"HEAD"
         head = _HEAD.match(self._raw)
         if not head or event.http_version != b"1.1":
-            raise Refusal("bad_http", "The request must be HTTP/1.1 in ASCII, with CRLF line ends.")
+            raise Denial("bad_http", "The request must be HTTP/1.1 in ASCII, with CRLF line ends.")
         if head.end() > MAX_HEAD_BYTES or len(event.headers) > MAX_HEADERS:
             raise _too_large()
         lengths = _LENGTH.findall(head[0])
         if len(lengths) > 1 or any(b"," in length for length in lengths):
-            raise Refusal("bad_http", "The request states its length more than once.")
+            raise Denial("bad_http", "The request states its length more than once.")
         return event
 
     def _body(self, fields: dict[str, str]) -> bytes:
@@ -93,7 +94,7 @@ class Wire:
         if "transfer-encoding" in fields:
             end = len(self._raw) - len(self._http.trailing_data[0])
             if event != h11.EndOfMessage() or self._raw[end - 4 : end] != b"\r\n\r\n":
-                raise Refusal("bad_http", "A chunked body must end in CRLF, with no more headers.")
+                raise Denial("bad_http", "A chunked body must end in CRLF, with no more headers.")
         return bytes(body)
 
     def _next_event(self) -> object:
@@ -109,7 +110,7 @@ class Wire:
         headers = [(name.decode().lower(), value.decode()) for name, value in pairs]
         body = self._body(fields := dict(headers))
         if fields["host"].lower().removesuffix(":443").removesuffix(".") != self._host:
-            raise Refusal("host_mismatch", "The Host header must be the name that TLS asked for.")
+            raise Denial("host_mismatch", "The Host header must be the name that TLS asked for.")
         return Asked(request.method.decode(), self._host, request.target.decode(), headers, body)
 
 
@@ -117,8 +118,8 @@ def _parser() -> h11.Connection:
     return h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
 
 
-def _too_large() -> Refusal:
-    return Refusal(
+def _too_large() -> Denial:
+    return Denial(
         "request_too_large",
         f"A request may have {MAX_HEADERS} headers in {MAX_HEAD_BYTES // 1024} KiB,"
         f" and a body of {MAX_BODY_BYTES // 1024**2} MiB in {_MAX_CHUNKS} pieces.",

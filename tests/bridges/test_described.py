@@ -5,8 +5,8 @@ import json
 import pytest
 from hermes_gensyn_delphi.bridges import arguments, names, pins, results
 from hermes_gensyn_delphi.bridges.described import Unfit, to_pin
-from hermes_gensyn_delphi.gate.failure import Failure
 from hermes_gensyn_delphi.policy.bridges.model import Bridge
+from hermes_gensyn_delphi.policy.failure import Failure
 
 
 def shown(**field):

@@ -6,7 +6,7 @@ import pytest
 from chat_browser import SENT, SIZES, chromium
 from chat_server import until
 from hermes_gensyn_delphi.chat import lines, threads, throttle
-from hermes_gensyn_delphi.chat.database import Database
+from hermes_gensyn_delphi.chat.database import ChatDatabase
 from hermes_gensyn_delphi.chat.prune import prune
 from playwright.sync_api import expect
 
@@ -367,7 +367,7 @@ def test_proxys_error_page_keeps_the_text_and_its_client_id(desktop, served):
 
 
 def test_history_shows_all_of_a_full_thread_and_says_when_it_was_pruned(desktop, served):
-    with Database(served.path, clock=lambda: 1000) as long_ago:
+    with ChatDatabase(served.path, clock=lambda: 1000) as long_ago:
         threads.Threads(long_ago).send(desktop.saved()["token"], "first")
     with served.database.transaction(write=True) as sql:
         (thread,) = sql.execute("SELECT id FROM threads").fetchone()

@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from chat_server import PATIENCE, ServerProcess, new_token, reserved_port, stored, until
-from hermes_gensyn_delphi.chat.database import Database
+from hermes_gensyn_delphi.chat.database import ChatDatabase
 from hermes_gensyn_delphi.chat.inbox import Inbox
 
 THREADS, MESSAGES, KILLS = 200, 10, 10
@@ -73,7 +73,7 @@ def test_every_acknowledged_message_is_delivered_once_and_in_order(tmp_path):
         return ServerProcess(path, "--trusted-proxy", "127.0.0.1/32", port=port, command=command)
 
     def answer_a_few():
-        with Database(path, clock=lambda: START_MS) as database:
+        with ChatDatabase(path, clock=lambda: START_MS) as database:
             inbox = Inbox(database)
             for message in list(inbox.waiting())[::40]:
                 receipt = inbox.reply(message.thread, "seen", message.id)
@@ -112,7 +112,7 @@ def test_every_acknowledged_message_is_delivered_once_and_in_order(tmp_path):
         epochs = [message["epoch"] for message in sender.delivered]
         assert epochs == sorted(set(epochs))
         assert epochs[0] <= START_MS
-    with Database(path) as database:
+    with ChatDatabase(path) as database:
         assert len(stored(database)) == THREADS * MESSAGES
         with database.transaction() as sql:
             assert sql.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -12,7 +12,7 @@ import parts
 import pytest
 from chat_server import NO_TLS, PATIENCE, ServerProcess, new_token, program, stored
 from hermes_gensyn_delphi.chat import ChatError, prune, spare
-from hermes_gensyn_delphi.chat.database import Database, wall_clock
+from hermes_gensyn_delphi.chat.database import ChatDatabase, wall_clock
 from hermes_gensyn_delphi.chat.inbox import DAY_MS, Inbox
 from hermes_gensyn_delphi.chat.threads import Threads
 
@@ -66,7 +66,7 @@ def disk(tmp_path):
 
 def stock(path):
     """Two silent threads of almost 1 MB each, and a live one."""
-    with Database(path, create=True, clock=lambda: 1000) as database:
+    with ChatDatabase(path, create=True, clock=lambda: 1000) as database:
         with database.transaction(write=True) as sql:
             sql.execute("DELETE FROM threads")
         for token in (new_token(), new_token()):
@@ -89,7 +89,7 @@ def test_prune_frees_room_and_spares_live_threads(tmp_path, token):
     assert prune.prune(path, 30) == 2
     assert path.stat().st_size < 200_000
     assert "\U0001f600".encode() not in path.read_bytes()
-    with Database(path) as database:
+    with ChatDatabase(path) as database:
         Threads(database, max_threads=2).send(token, "new")
         assert stored(database) == [m.text for m in Inbox(database).waiting()] == ["live", "new"]
 
@@ -137,5 +137,5 @@ def test_copy_is_kept_and_named_if_it_cannot_be_written_back(tmp_path, monkeypat
         prune._through_a_copy(path, prune._Pruning(wall_clock() - DAY_MS))
     (kept,) = tmp_path.glob("chat-prune-*/chat.db")
     assert str(kept) in raised.value.message
-    with Database(kept) as database:
+    with ChatDatabase(kept) as database:
         assert stored(database) == ["live"]

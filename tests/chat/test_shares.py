@@ -4,7 +4,7 @@ from pathlib import Path
 import httpx
 from chat_server import NO_TLS, Served, ServerProcess, new_token
 from hermes_gensyn_delphi.chat import shares
-from hermes_gensyn_delphi.chat.database import Database, files, wall_clock
+from hermes_gensyn_delphi.chat.database import ChatDatabase, files, wall_clock
 from hermes_gensyn_delphi.chat.inbox import DAY_MS, Inbox
 from hermes_gensyn_delphi.chat.prune import prune
 from hermes_gensyn_delphi.chat.threads import MAX_THREADS, Threads
@@ -46,7 +46,7 @@ def test_address_has_its_share_of_turns_whatever_threads_it_uses(tmp_path, token
     released = shutil.copy(Path(__file__).parents[1] / "released/v1/chat.db", tmp_path)
 
     def answered():
-        with Database(Path(released), create=True, clock=lambda: now[0]) as database:
+        with ChatDatabase(Path(released), create=True, clock=lambda: now[0]) as database:
             inbox, texts = Inbox(database), []
             while message := inbox.next_due(share=2):
                 assert inbox.begin_turn(message, 100, 2)
@@ -55,7 +55,7 @@ def test_address_has_its_share_of_turns_whatever_threads_it_uses(tmp_path, token
             assert not any(inbox.begin_turn(message, 100, 2) for message in inbox.waiting())
             return sorted(texts)
 
-    with Database(Path(released), create=True) as database:
+    with ChatDatabase(Path(released), create=True) as database:
         store = Threads(database)
         store.send(token, "other", address="192.0.2.2")
         for thread in (token, new_token(), new_token()):

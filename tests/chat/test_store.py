@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from chat_server import new_token, stored
 from hermes_gensyn_delphi.chat import ChatError, threads
-from hermes_gensyn_delphi.chat.database import Database, files
+from hermes_gensyn_delphi.chat.database import ChatDatabase, files
 from hermes_gensyn_delphi.chat.inbox import DAY_MS, MAX_ATTEMPTS, RETRY_SECONDS, Inbox
 from hermes_gensyn_delphi.chat.threads import Threads
 
@@ -25,7 +25,7 @@ def clock():
 
 @pytest.fixture
 def database(tmp_path, clock):
-    with Database(tmp_path / "data" / "chat.db", create=True, clock=clock) as opened:
+    with ChatDatabase(tmp_path / "data" / "chat.db", create=True, clock=clock) as opened:
         yield opened
 
 
@@ -60,9 +60,9 @@ def test_database_and_its_log_are_private_and_hold_no_token(database, store, tok
 
 def test_restored_database_is_made_private_again(tmp_path):
     path = tmp_path / "odd ?#% name.db"
-    Database(path, create=True).close()
+    ChatDatabase(path, create=True).close()
     path.chmod(0o644)
-    Database(path, create=True).close()
+    ChatDatabase(path, create=True).close()
     assert path.stat().st_mode & 0o777 == 0o600
 
 
@@ -74,12 +74,12 @@ def test_every_commit_is_synced(database):
 @pytest.mark.parametrize("create", [True, False])
 def test_newer_format_is_refused_and_left_untouched(tmp_path, create):
     path = tmp_path / "chat.db"
-    Database(path, create=True).close()
+    ChatDatabase(path, create=True).close()
     with closing(sqlite3.connect(path)) as sql:
         sql.execute("PRAGMA user_version = 2")
     before = path.read_bytes()
     with pytest.raises(ChatError, match=r"version 2 .* Upgrade"):
-        Database(path, create=create)
+        ChatDatabase(path, create=create)
     assert path.read_bytes() == before
 
 
@@ -91,7 +91,7 @@ def test_another_programs_file_is_refused_and_left_untouched(tmp_path):
     for path in (notes, other):
         before = path.read_bytes(), path.stat().st_mode
         with pytest.raises(ChatError, match="Cannot use"):
-            Database(path, create=True)
+            ChatDatabase(path, create=True)
         assert (path.read_bytes(), path.stat().st_mode) == before
 
 
@@ -171,7 +171,7 @@ def test_daily_cap_outlasts_a_restart_and_a_step_of_the_clock(database, store, i
         store.send(new_token(), "question")
     inbox.answer(take(inbox, cap=2), "ok")
     inbox.answer(take(inbox, cap=2), "ok")
-    with Database(database.path, clock=clock) as reopened:
+    with ChatDatabase(database.path, clock=clock) as reopened:
         again = Inbox(reopened)
         for step in (0, -2 * DAY_MS, 3 * DAY_MS - 1):
             clock.now += step

@@ -3,7 +3,7 @@ import json
 import pytest
 from chat_server import new_token
 from hermes_gensyn_delphi.chat import ChatClient
-from hermes_gensyn_delphi.chat.database import Database
+from hermes_gensyn_delphi.chat.database import ChatDatabase
 from hermes_gensyn_delphi.chat.inbox import Inbox
 from hermes_gensyn_delphi.chat.threads import Threads
 from hermes_gensyn_delphi.doctor import chat
@@ -45,7 +45,7 @@ def test_address_that_exposes_the_token_fails_without_being_repeated(doctor):
 
 
 def test_readable_database_or_token_fails(doctor, path):
-    Database(path, create=True).close()
+    ChatDatabase(path, create=True).close()
     ChatClient("https://chat.example", path.with_name("chat-tokens"), environ={}).reset()
     for file in (path, *path.parent.glob("chat-tokens/*")):
         assert doctor()["chat.files"].status == "pass"
@@ -61,7 +61,7 @@ def test_database_is_judged_by_its_state(doctor, path, monkeypatch):
         return f"{check.status} {check.detail} {check.fix}"
 
     assert verdict().startswith("warn Hermes answers from")
-    with Database(path, create=True) as database:
+    with ChatDatabase(path, create=True) as database:
         Threads(database).send(new_token(), "hello")
         assert verdict().startswith("pass")
         assert "Raise turns_per_day" in verdict(policy=parse(b"[chat]\nturns_per_day = 0\n"))

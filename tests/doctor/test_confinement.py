@@ -4,12 +4,12 @@ from weakref import WeakSet
 import confined
 import pytest
 from hermes_gensyn_delphi import node as scripts
+from hermes_gensyn_delphi.base.forks import PerProcess
 from hermes_gensyn_delphi.doctor import confinement
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.policy.file import DEFAULT, parse
 from hermes_gensyn_delphi.sandbox.confine import probes
 from hermes_gensyn_delphi.sandbox.confine.worker import WorkerFailed
-from hermes_gensyn_delphi.sandbox.forks import PerProcess
 from hermes_gensyn_delphi.sandbox.pool import Pool
 
 

@@ -19,7 +19,6 @@ from hermes_gensyn_delphi.fuzz.targets import TARGETS, lobby
 from hermes_gensyn_delphi.fuzz.targets.calls import CALLS
 from hermes_gensyn_delphi.gate import pipeline
 from hermes_gensyn_delphi.gate.arguments import Arguments
-from hermes_gensyn_delphi.gate.failure import Failure
 from hermes_gensyn_delphi.hermes import identity
 from hermes_gensyn_delphi.policy import grants, reads, routes
 from hermes_gensyn_delphi.policy.bridges import (
@@ -30,6 +29,7 @@ from hermes_gensyn_delphi.policy.bridges import (
     paths,
     placeholders,
 )
+from hermes_gensyn_delphi.policy.failure import Failure
 from hermes_gensyn_delphi.policy.file import error, syntax
 from hermes_gensyn_delphi.policy.text import sanitizer
 from hermes_gensyn_delphi.sandbox import frame, reader

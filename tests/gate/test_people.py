@@ -83,17 +83,17 @@ def doubt(*suspects):
 
 def test_doubtful_speaker_has_only_the_scopes_that_all_suspects_share():
     who = doubt("t:tight", "t:owner")
-    assert decide(POLICY, who, ()).scopes == {Scope.MARKETS}
+    assert decide(POLICY, who).scopes == {Scope.MARKETS}
     for scope in (Scope.CHAIN, Scope.OWN_WALLET):
         assert isinstance(decide(POLICY, who, [scope]), Deny)
-    assert not decide(POLICY, doubt("t:owner"), ()).is_owner
+    assert not decide(POLICY, doubt("t:owner")).is_owner
 
 
 def test_every_suspect_is_charged_and_a_shared_pool_once():
-    quotas, who = Quotas(), decide(POLICY, doubt("t:tight", "t:guest"), ())
+    quotas, who = Quotas(), decide(POLICY, doubt("t:tight", "t:guest"))
     spent = [quotas.reserve(POLICY, who, 1) for _ in range(3)]
     assert [x and x.code for x in spent] == [None, None, "caller_per_day"]
-    left = [quotas.remaining(POLICY, decide(POLICY, x, ())) for x in ("t:tight", "t:guest")]
+    left = [quotas.remaining(POLICY, decide(POLICY, x)) for x in ("t:tight", "t:guest")]
     assert [x["per_day"] for x in left] == [0, 298]
-    assert quotas.reserve(POLICY, decide(POLICY, "t:a", ()), 10) is None
-    assert quotas.remaining(POLICY, decide(POLICY, "t:b", ()))["per_minute"] == 8
+    assert quotas.reserve(POLICY, decide(POLICY, "t:a"), 10) is None
+    assert quotas.remaining(POLICY, decide(POLICY, "t:b"))["per_minute"] == 8

@@ -7,7 +7,7 @@ import pytest
 from hermes_gensyn_delphi.demo import Reply
 from hermes_gensyn_delphi.gate.budgets import Unit
 from hermes_gensyn_delphi.gate.quota import Quotas
-from hermes_gensyn_delphi.gate.trouble import QUIET_SECONDS, Trouble
+from hermes_gensyn_delphi.gate.upstream_health import QUIET_SECONDS, UpstreamHealth
 from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import parse
 from hermes_gensyn_delphi.policy.networks import NETWORKS
@@ -23,7 +23,7 @@ GUEST = "telegram:1"
 class Watched:
     def __init__(self):
         self.now, self.told = 0.0, []
-        self.trouble = Trouble(lambda _, text: self.told.append(text), lambda: self.now)
+        self.trouble = UpstreamHealth(lambda _, text: self.told.append(text), lambda: self.now)
 
     def calls(self, *faults, route=Route.MARKETS, key="KEY"):
         """How many messages the owner has had by the end."""
@@ -98,13 +98,13 @@ def test_daily_pool_is_told_of_once_at_80_percent(store, tmp_path):
     quotas = Quotas(lambda _, text: told.append(text), tmp_path)
 
     def request(number):
-        quotas.reserve(policy, decide(policy, f"telegram:{number // 5}", ()), 1)
+        quotas.reserve(policy, decide(policy, f"telegram:{number // 5}"), 1)
         return len(told)
 
     assert [request(number) for number in range(12)] == [0] * 7 + [1] * 5
     assert "8 of 10 requests" in told[0] and "pool_per_day under [roles.guest]" in told[0]
     for tokens, messages in ((799, 1), (1, 2), (500, 2)):
-        quotas.settle(policy, decide(policy, GUEST, ()), tokens, Unit.TOKENS)
+        quotas.settle(policy, decide(policy, GUEST), tokens, Unit.TOKENS)
         assert len(told) == messages
     assert "80% spent: 800 of 1,000 tokens" in told[1]
     quotas.close()
@@ -114,7 +114,7 @@ def test_pools_that_fill_together_are_one_message():
     policy, told = parse(b"limits.per_day = 10\nroles.guest.pool_per_day = 10"), []
     quotas = Quotas(lambda _, text: told.append(text))
     for _ in range(10):
-        quotas.reserve(policy, decide(policy, GUEST, ()), 1)
+        quotas.reserve(policy, decide(policy, GUEST), 1)
     assert len(told) == 1
 
 

@@ -191,7 +191,7 @@ def home(tmp_path, monkeypatch):
     (tmp_path / "cron").mkdir()
     monkeypatch.setattr(host, "current_home", lambda: tmp_path)
     policies, callers, registered = PolicyWatcher(settings), Callers(), {}
-    profile = SimpleNamespace(policies=policies, tell_owner=lambda *_: None)
+    profile = SimpleNamespace(policies=policies, alert=lambda *_: None)
     ctx = SimpleNamespace(register_middleware=registered.__setitem__)
     backstop.register(ctx, callers, lambda: profile)
 

@@ -8,9 +8,9 @@ import shutil
 import pytest
 import yaml
 from hermes_gensyn_delphi.gate.settings import Settings
-from hermes_gensyn_delphi.hermes.config import writing
-from hermes_gensyn_delphi.hermes.config.audience import FORCED, audiences
-from hermes_gensyn_delphi.hermes.config.profile import Profile
+from hermes_gensyn_delphi.home import edit
+from hermes_gensyn_delphi.hermes.audience import FORCED, audiences
+from hermes_gensyn_delphi.home.config import HomeConfig
 from hermes_gensyn_delphi.hermes.public.plan import opening
 from hermes_run import PYTHON, VERSION, Hermes, merge
 
@@ -144,7 +144,7 @@ def names_a_later_line(env):
 
 
 def verdict(home, platform, shell):
-    audience = audiences(Profile(home, shell), {}).get(platform)
+    audience = audiences(HomeConfig(home, shell), {}).get(platform)
     if not audience:
         return "nobody"
     # On Discord the switch for all platforms opens only the buttons, which Hermes is not asked of.
@@ -164,7 +164,7 @@ def closed_copy(home, platform, shell):
     changes = opening(
         Settings({**shell, "HERMES_HOME": str(copy)}), False, platform, "42", True
     ).changes
-    writing.write(changes.originals, changes.draft)
+    edit.write(changes.originals, changes.draft)
     return copy
 
 

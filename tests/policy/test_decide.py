@@ -49,7 +49,7 @@ POLICY = parse(b"""
     ids=lambda value: ascii(value)[:30],
 )
 def test_a_caller_gets_the_most_exact_rule_and_an_odd_id_gains_nothing(caller, role):
-    assert decide(POLICY, caller, ()).role == role
+    assert decide(POLICY, caller).role == role
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -75,7 +75,7 @@ def test_a_refusal_says_what_the_operator_would_change():
 
 
 def test_a_reason_never_repeats_a_user_id():
-    assert "Ann" not in decide(POLICY, "matrix:@Ann:example.org", ()).reason
+    assert "Ann" not in decide(POLICY, "matrix:@Ann:example.org").reason
 
 
 def test_unidentified_callers_can_be_blocked_alone():
@@ -85,7 +85,7 @@ def test_unidentified_callers_can_be_blocked_alone():
 
 
 def keys_of(policy, caller):
-    allow = decide(policy, caller, ())
+    allow = decide(policy, caller)
     found = [key_for(policy, allow, network) for network in ("testnet", "mainnet")]
     return [None if isinstance(key, Deny) else key for key in found]
 

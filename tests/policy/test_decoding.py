@@ -1,7 +1,7 @@
 import io
 
 import pytest
-from hermes_gensyn_delphi.policy.decoding import NotText, decode, lines
+from hermes_gensyn_delphi.base.decoding import NotText, decode, lines
 
 
 def read_lines(data, longest=100):

@@ -3,7 +3,7 @@ import random
 import sys
 
 import pytest
-from hermes_gensyn_delphi.policy.secrets import leaks, redact
+from hermes_gensyn_delphi.policy.leaks import leaks, redact
 
 KEY = "Canary/0123456789abcdefXYZ"
 PART = KEY[5:17]

@@ -24,7 +24,7 @@ for free in range(int(sys.argv[2])):
             call()
             while (stats := pool.live_stats()[0]).idle < 2 or stats.ending:
                 time.sleep(0.005)
-            delphi._pipeline._broker.close()
+            delphi._runtimes.upstream().broker.close()
         if sys.argv[1] == "store":
             time.sleep(0.1), delphi.whoami(), delphi.close()  # all is loaded, and nothing is open
         held = []

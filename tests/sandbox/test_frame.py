@@ -4,7 +4,8 @@ from contextlib import closing
 import confined
 import pytest
 from hermes_gensyn_delphi import node as scripts
-from hermes_gensyn_delphi.policy import shapes, strict_json
+from hermes_gensyn_delphi.base import strict_json
+from hermes_gensyn_delphi.policy import shapes
 from hermes_gensyn_delphi.policy.queries import Query
 from hermes_gensyn_delphi.policy.shapes import Listed
 from hermes_gensyn_delphi.sandbox import frame

@@ -58,7 +58,7 @@ def test_failed_handshakes_do_not_pile_up(delphi, upstream, environ, tmp_path):
     environ["SSL_CERT_FILE"] = str(tmp_path / "other.pem")
     for _ in range(8):
         assert failure(delphi) == ("upstream", "certificate")
-    (pool,) = delphi._pipeline._broker._transport._pools().values()
+    (pool,) = delphi._runtimes.upstream().broker._transport._pools().values()
     assert (pool._lent, pool._idle) == (set(), [])
 
 

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermes_gensyn_delphi.bridges.traffic import Traffic
-from hermes_gensyn_delphi.gate.audit import AuditTrail
-from hermes_gensyn_delphi.gate.quota import Quotas
+from hermes_gensyn_delphi.gate.runtime import Runtime
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import parse
@@ -40,23 +39,17 @@ class Dialer(ExitStack):
         self.settings = Settings(environ)
         home = Path(environ["HERMES_HOME"])
         self.policy = parse(f'{policy}\n[audit]\nfile = "audit.jsonl"'.encode(), home)
-        self.quotas = quotas or Quotas()
+        runtime = Runtime(self.settings)
+        runtime.quotas = self.quotas = quotas or runtime.quotas
         self.broker = self.enter_context(closing(Broker(environ)))
-        self.traffic = Traffic(
-            self.policy.bridges["x"],
-            self.policy,
-            self.settings,
-            broker=self.broker,
-            quotas=self.quotas,
-            audit=AuditTrail(),
-        )
+        self.traffic = Traffic(self.policy.bridges["x"], self.policy, runtime, self.broker)
         self.env = self.traffic.env
         self.tls = ssl.create_default_context(cadata=self.traffic.route.certificate.decode())
         self.tls.verify_flags |= ssl.VERIFY_X509_STRICT
         self.listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
         self.callback(self.listener.shutdown, socket.SHUT_RDWR)
         threading.Thread(target=self._accept, daemon=True).start()
-        self.allow = decide(self.policy, caller, ())
+        self.allow = decide(self.policy, caller)
         call = self.enter_context(ExitStack())
         self.tally = call.enter_context(self.traffic.call(self.policy, self.allow, math.inf))
         self.end_call = call.close

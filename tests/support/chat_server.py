@@ -16,7 +16,7 @@ from pathlib import Path
 
 import httpx
 from hermes_gensyn_delphi.chat import server
-from hermes_gensyn_delphi.chat.database import Database, wall_clock
+from hermes_gensyn_delphi.chat.database import ChatDatabase, wall_clock
 from hermes_gensyn_delphi.chat.inbox import Inbox
 
 PATIENCE = 60  # seconds; only a failing test waits this long
@@ -57,9 +57,9 @@ def reserved_port():
 class Served:
     def __init__(self, path, proxies=(), max_threads=1000, clock=wall_clock):
         self.path = path
-        self.database = Database(path, create=True, clock=clock)
+        self.database = ChatDatabase(path, create=True, clock=clock)
         self.inbox = Inbox(self.database)
-        self._own = Database(path, clock=clock), Database(path)
+        self._own = ChatDatabase(path, clock=clock), ChatDatabase(path)
         listener = server.listen("127.0.0.1", 0)
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"

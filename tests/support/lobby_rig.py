@@ -5,7 +5,7 @@ import threading
 from collections import deque
 
 from hermes_gensyn_delphi.gate import audit
-from hermes_gensyn_delphi.gate.access import PolicyWatcher
+from hermes_gensyn_delphi.gate.runtime import Runtime, Runtimes
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.lobby.lobby import Lobby
 from hermes_gensyn_delphi.lobby.message import Message
@@ -104,18 +104,10 @@ class Bot:
         self.start()
 
     def start(self):
-        def alert(_, text):
-            self.alerts.append(text)
-
-        self.delphi = Delphi(self.settings, alert)
+        runtimes = Runtimes(self.settings, lambda x: Runtime(x, self.alerts.append))
+        self.delphi = Delphi(self.settings, runtimes)
         self.lobby = Lobby(
-            self.settings,
-            PolicyWatcher(self.settings),
-            self.delphi,
-            self.model,
-            toolsets=self.toolsets,
-            alert=alert,
-            doors=lambda: self.doors,
+            self.delphi.runtime, self.delphi, self.model, self.toolsets, lambda: self.doors
         )
 
     def close(self):

@@ -82,9 +82,9 @@ class Rig:
         self.upstream.intercept = None
         self.upstream.seen.clear()
         if self.delphi:
-            self.delphi._pipeline._broker._paused.clear()
-            for tenant in self.delphi._pipeline._tenants.values():
-                tenant.kept().clear()
+            self.delphi._runtimes.upstream().broker._paused.clear()
+            for runtime in self.delphi._runtimes.all():
+                runtime.caches().clear()
         self.environ.clear()
         self.environ.update(HERMES_HOME=str(self._folder), PATH=os.environ["PATH"])
         self.on("testnet")

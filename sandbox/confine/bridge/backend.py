@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable
 from typing import ClassVar, Protocol
 
-from ... import forks
+from ....base import forks
 from ...memory_file import memory_file
 from ..backend import Launch, Unavailable
 from .route import Exchange

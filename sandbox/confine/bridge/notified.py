@@ -15,7 +15,7 @@ import struct
 from collections.abc import Mapping
 from typing import ClassVar
 
-from ... import forks
+from ....base import forks
 from .. import seccomp
 from ..backend import Launch, Unavailable
 from ..landlock import Landlock, launcher

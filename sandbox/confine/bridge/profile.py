@@ -1,15 +1,16 @@
 """Start a bridge under a back end that has just been seen to confine it. There is no other way."""
 
-import logging
 import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 
-from ... import descriptors, forks
+from ....base import forks
 from ..backend import Unavailable
+from ..choose import require_no_escape, strongest
 from . import probes, view
 from .backend import Backend
 from .interpreter import Interpreter
@@ -18,8 +19,6 @@ from .notified import Notified
 from .route import Route
 from .running import Running
 from .view import Program, View
-
-_log = logging.getLogger(__name__)
 
 # Strongest first.
 BACKENDS: Mapping[str, Callable[[Mapping[str, str]], Backend]] = {
@@ -95,35 +94,14 @@ class Profile:
             return backend
 
     def _choose(self, seen: View) -> Backend:
-        refusals: dict[str, Unavailable] = {}
-        for name in BACKENDS if self._wanted == "auto" else [self._wanted]:
-            try:
-                backend = BACKENDS[name](self._environ)
-                _self_check(backend, seen)
-            except Unavailable as refusal:
-                descriptors.reraise(refusal)  # it will pass, so it is no reason for a weaker one
-                refusals[name] = refusal
-                continue
-            for stronger, why in refusals.items():
-                _log.warning("A bridge uses the weaker %s sandbox, not %s. %s", name, stronger, why)
-            return backend
-        raise Unavailable.of_all("The bridge cannot be confined, so it is not run.", refusals)
+        names = list(BACKENDS) if self._wanted == "auto" else [self._wanted]
+        makers = {name: partial(BACKENDS[name], self._environ) for name in names}
+        return strongest("bridge", makers, lambda backend: _self_check(backend, seen))[0]
 
 
 def _self_check(backend: Backend, seen: View) -> None:
-    try:
-        report = probes.run(backend, seen)
-    except Unavailable as refusal:
-        if not (isinstance(backend, Namespaces) and backend.adapt(refusal.evidence)):
-            raise
-        report = probes.run(backend, seen)
-    if report.escapes:
-        raise Unavailable(
-            f"The {backend.name} sandbox failed its self-check: it did not stop an attempt to "
-            f"{', '.join(probes.PROBES[name] for name in report.escapes)}.",
-            "Check that nothing wraps or replaces the sandbox program.",
-            ", ".join(f"{name}: {report.outcomes[name]}" for name in report.escapes),
-        )
+    report = probes.run(backend, seen)
+    require_no_escape(backend.name, {x: report.outcomes[x] for x in report.escapes}, probes.PROBES)
     if not report.routed:
         raise Unavailable(
             f"In the {backend.name} sandbox, the program's connections do not reach the broker.",

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ... import forks
+from ....base import forks
 from . import dns, limits
 
 _log = logging.getLogger(__name__)

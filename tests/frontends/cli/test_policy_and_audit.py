@@ -4,7 +4,7 @@ import stat
 
 import pytest
 from hermes_gensyn_delphi.frontends.cli import main
-from hermes_gensyn_delphi.gate.audit import AuditEvent, AuditTrail
+from hermes_gensyn_delphi.gate.audit import AuditEvent, record
 from hermes_gensyn_delphi.gate.settings import Settings
 
 
@@ -84,7 +84,7 @@ def test_explain_gives_the_decision_and_its_reason(run, path, caller, tool, stat
 
 def test_audit_sums_up_by_caller_tool_and_refusal_across_rotated_files(run, path):
     path.write_text('audit.file = "audit.jsonl"')
-    file, record = path.with_name("audit.jsonl"), AuditTrail().record
+    file = path.with_name("audit.jsonl")
     found = {"0xabc": {"bidi": 2}}
     record(AuditEvent("a:1", "guest", "x", "allowed", "granted", requests=2, findings=found), file)
     file.rename(path.with_name("audit.jsonl.1"))
@@ -101,7 +101,7 @@ def test_audit_sums_up_by_caller_tool_and_refusal_across_rotated_files(run, path
 
 def test_a_callers_id_stays_text_in_the_terminal(run, tmp_path):
     file = tmp_path / "audit.jsonl"
-    AuditTrail().record(AuditEvent("a:[b]\x1b[2J\u202e", "guest", "x", "refused", "scope"), file)
+    record(AuditEvent("a:[b]\x1b[2J\u202e", "guest", "x", "refused", "scope"), file)
     assert "a:[b]\\x1b[2J\\u202e" in run("audit", file)[1]
 
 
@@ -119,7 +119,7 @@ def test_a_strangers_id_that_the_terminal_cannot_encode_is_escaped(settings, pat
     caller = "irc:\U0001f600"
     path.write_text(f'audit.file = "a.jsonl"\ncallers."{caller}" = "blocked"', "utf-8")
     event = AuditEvent(caller, "blocked", "delphi_get_market", "refused", "scope")
-    AuditTrail().record(event, path.with_name("a.jsonl"))
+    record(event, path.with_name("a.jsonl"))
     for words in (["audit"], ["policy", "check"]):
         terminal = io.TextIOWrapper(io.BytesIO(), "latin-1")
         monkeypatch.setattr("sys.stdout", terminal)

@@ -12,7 +12,7 @@ import yaml
 from dotenv import dotenv_values
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.settings import Settings
-from hermes_gensyn_delphi.hermes.config import writing
+from hermes_gensyn_delphi.home import edit as writing
 from hermes_gensyn_delphi.policy.file import edit, parse
 from printed_fix import apply
 

@@ -6,12 +6,11 @@ import subprocess
 import sys
 
 import pytest
-from hermes_gensyn_delphi.gate.audit import AuditEvent, AuditTrail, file
+from hermes_gensyn_delphi.gate.audit import AuditEvent, file, record
 from hermes_gensyn_delphi.gate.audit.file import AuditFileError
 from hermes_gensyn_delphi.gate.audit.summary import summarize
 
 EVENT = AuditEvent("telegram:1", "guest", "delphi_get_market", "allowed", "allowed", requests=1)
-record = AuditTrail().record
 
 
 @pytest.fixture
@@ -56,7 +55,7 @@ print(flush=True)
 sys.stdin.read()
 for n in range(300):
     event = audit.AuditEvent(f"{sys.argv[2]}:{n}", "guest", "tool", "allowed", "allowed")
-    audit.AuditTrail().record(event, Path(sys.argv[1]))
+    audit.record(event, Path(sys.argv[1]))
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     command = [sys.executable, "-P", "-c", script, str(path)]

@@ -5,13 +5,12 @@ import sys
 from dataclasses import replace
 
 import pytest
-from hermes_gensyn_delphi.gate.audit import AuditEvent, AuditTrail, file, flood, flush
+from hermes_gensyn_delphi.gate.audit import AuditEvent, file, flood, flush, record
 from hermes_gensyn_delphi.gate.audit.summary import summarize
 from valkey_server import eventually
 
 CALL = AuditEvent("irc:ann", "guest", "delphi_get_market", "allowed", "granted", requests=1)
 REFUSAL = AuditEvent("irc:eve", "blocked", "turn", "refused", "blocked", steps=0, tokens=0)
-record = AuditTrail().record
 
 
 @pytest.fixture
@@ -54,9 +53,9 @@ def test_the_count_is_written_at_exit_and_not_again_by_a_forked_child(path):
     script = """
 import os, sys
 from pathlib import Path
-from hermes_gensyn_delphi.gate.audit import AuditEvent, AuditTrail
+from hermes_gensyn_delphi.gate.audit import AuditEvent, record
 for _ in range(100):
-    AuditTrail().record(AuditEvent("a:1", "guest", "x", "refused", "scope"), Path(sys.argv[1]))
+    record(AuditEvent("a:1", "guest", "x", "refused", "scope"), Path(sys.argv[1]))
 if os.fork():
     os.wait()
 """

@@ -103,7 +103,7 @@ import sys
 from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import DEFAULT
 from hermes_gensyn_delphi.gate.quota import Quotas
-assert Quotas().reserve(DEFAULT, decide(DEFAULT, "local", ()), 1) is None
+assert Quotas().reserve(DEFAULT, decide(DEFAULT, "local"), 1) is None
 assert not {"valkey", "sqlite3"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-P", "-c", script], check=True)

@@ -16,7 +16,7 @@ class Day:
         self.quotas = Quotas(folder=folder, clock=lambda: self.now)
 
     def ask(self, user, tokens):
-        who = decide(DEFAULT, f"chat:{user}", ())
+        who = decide(DEFAULT, f"chat:{user}")
         denial = self.quotas.reserve(DEFAULT, who, tokens, Unit.TOKENS)
         self.spent += [] if denial else [(self.now, tokens)]
         return denial

@@ -19,13 +19,13 @@ class Bot:
         self.policy = parse(f'limits.store = "{self.store}"\n{text}'.encode())
 
     def reserve(self, caller, requests=1):
-        return self.quotas.reserve(self.policy, decide(self.policy, caller, ()), requests)
+        return self.quotas.reserve(self.policy, decide(self.policy, caller), requests)
 
     def admitted(self, callers):
         return sum(self.reserve(caller) is None for caller in callers)
 
     def left(self, caller):
-        left = self.quotas.remaining(self.policy, decide(self.policy, caller, ()))
+        left = self.quotas.remaining(self.policy, decide(self.policy, caller))
         return left["per_minute"], left["per_day"]
 
 
@@ -103,7 +103,7 @@ def test_a_spent_day_is_reported_before_a_spent_minute(bot):
 
 
 def test_a_check_gives_the_same_answer_and_charges_nothing(bot):
-    allow = decide(bot.policy, "telegram:1", ())
+    allow = decide(bot.policy, "telegram:1")
     bot.reserve("telegram:1", 8)
     assert bot.quotas.check(bot.policy, allow, 2) is None
     assert bot.quotas.check(bot.policy, allow, 3).code == "caller_per_minute"

@@ -22,10 +22,10 @@ def connect(url):
     policy, quotas = parse(f'limits.store = "{url}"'.encode()), Quotas()
 
     def reserve(caller, requests=1):
-        return quotas.reserve(policy, decide(policy, caller, ()), requests)
+        return quotas.reserve(policy, decide(policy, caller), requests)
 
     def left(caller):
-        return quotas.remaining(policy, decide(policy, caller, ()))
+        return quotas.remaining(policy, decide(policy, caller))
 
     return reserve, left
 

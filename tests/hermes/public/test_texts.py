@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 from dotenv import dotenv_values
-from hermes_gensyn_delphi.hermes.config.edit import with_values, with_variables
-from hermes_gensyn_delphi.hermes.config.files import Unreadable
+from hermes_gensyn_delphi.home.edit import with_values, with_variables
+from hermes_gensyn_delphi.home.files import Unreadable
 from hermes_run import merge
 
 VALUES = {("a", "b", "c"): ["x", "1"], ("a", "d"): True, ("e",): "/tmp/é: #f"}

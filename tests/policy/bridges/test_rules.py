@@ -3,10 +3,11 @@ import json
 import pytest
 from hermes_gensyn_delphi.policy.abi import encode_multicall
 from hermes_gensyn_delphi.policy.bridges import jsonrpc, multicall, paths
-from hermes_gensyn_delphi.policy.bridges.decide import Reading, decide
+from hermes_gensyn_delphi.policy.bridges.decide import Reading, match_rule
 from hermes_gensyn_delphi.policy.bridges.model import Rule
-from hermes_gensyn_delphi.policy.bridges.request import Asked, Refusal
+from hermes_gensyn_delphi.policy.bridges.request import Asked
 from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
+from hermes_gensyn_delphi.policy.denials import Denial
 from hermes_gensyn_delphi.policy.networks import MULTICALL
 
 HOST, LISTED, UNLISTED = "a.example", "0x" + "ab" * 20, "0x" + "cd" * 20
@@ -24,9 +25,9 @@ def verdict(target, body=None, headers=(), method=None):
     )
     asked = Asked(method or ("GET" if body is None else "POST"), HOST, target, headers, data)
     try:
-        decide(RULES, Reading(asked))
-    except Refusal as refusal:
-        return refusal.reason
+        match_rule(RULES, Reading(asked))
+    except Denial as refusal:
+        return refusal.code
     return "passed"
 
 

@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 
 import parts
-from hermes_gensyn_delphi.policy.bridges import unbindable
+from hermes_gensyn_delphi.policy import secrets
 from hermes_namespace import Namespace, NoNamespace
 
 # Only reads Hermes's two tables of credentials.
@@ -31,9 +31,9 @@ def test_no_model_or_bot_credential_that_hermes_lists_can_be_bound(tmp_path):
         command = [*namespace.prefix, sys.executable, "-Ic", LIST]
         names = json.loads(subprocess.check_output(command, env=environ, cwd=tmp_path))
     assert {"OPENROUTER_API_KEY", "TELEGRAM_BOT_TOKEN"} <= set(names)
-    assert [name for name in names if not unbindable.by_name(name)] == []
+    assert [name for name in names if not secrets.by_name(name)] == []
 
 
 def test_a_key_for_an_ordinary_service_can_be_bound():
     names = ("GITHUB_PERSONAL_ACCESS_TOKEN", "BRAVE_API_KEY", "LINEAR_API_KEY", "NOTION_TOKEN")
-    assert list(filter(unbindable.by_name, names)) == []
+    assert list(filter(secrets.by_name, names)) == []

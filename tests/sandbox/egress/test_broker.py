@@ -97,7 +97,7 @@ def test_a_rate_limit_in_an_rpc_body_pauses_too(rig):
 
 def test_a_pause_stops_the_later_requests_of_a_running_call(rig):
     def meanwhile(seen):
-        rig.delphi._pipeline._broker.pause(ROUTES[Route.RPC], 60, owner=True)
+        rig.delphi._runtimes.upstream().broker.pause(ROUTES[Route.RPC], 60, owner=True)
 
     rig.upstream.intercept = meanwhile
     rig.fails("rate_limited", *READS["edge"][:2])
@@ -105,7 +105,7 @@ def test_a_pause_stops_the_later_requests_of_a_running_call(rig):
 
 
 def test_a_pause_stops_the_calls_that_were_queued(rig, monkeypatch):
-    calls, broker = 8, rig.delphi._pipeline._broker
+    calls, broker = 8, rig.delphi._runtimes.upstream().broker
     past_first_check = threading.Barrier(calls, timeout=30)
     monkeypatch.setattr(broker, "prepare", lambda endpoint: past_first_check.wait())
     rig.reply(Reply(429, {"Retry-After": "60"}))

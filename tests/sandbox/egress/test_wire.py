@@ -1,5 +1,5 @@
 import pytest
-from hermes_gensyn_delphi.policy.bridges.request import Refusal
+from hermes_gensyn_delphi.policy.denials import Denial
 from hermes_gensyn_delphi.sandbox.egress import wire
 from hermes_gensyn_delphi.sandbox.egress.transport import Reply
 
@@ -55,9 +55,9 @@ def test_requests_read_the_same_however_they_arrive(size):
 )
 def test_framing_with_two_readings_or_past_a_limit_ends_the_connection(data, reason):
     connection, sent = opened(data, 65536)
-    with pytest.raises(Refusal) as caught:
+    with pytest.raises(Denial) as caught:
         connection.read()
-    assert caught.value.reason == reason
+    assert caught.value.code == reason
     assert not connection.write(Reply(403, [], b"why"), last=True)
     assert sent[-1].startswith(b"HTTP/1.1 403 ")
 

@@ -37,6 +37,11 @@ class Failure(Exception):
         self.message = message
         self.extras = extras
 
+    @property
+    def code(self) -> str:
+        """The fixed word for the cause, which the audit trail records."""
+        return str(self.extras.get("limit") or self.extras.get("reason") or self.error_type)
+
     def result(self, tool: str) -> dict[str, Any]:
         return {
             "ok": False,

@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from ..base import forks
+from ..base.once import Once
 from ..policy.networks import Network
 from ..policy.routes import KEYED, Route
-from ..sandbox import forks
 from ..sandbox.fault import UpstreamFault
 
 Alert = Callable[[str, str], object]  # is given a topic, and a text for the owner
@@ -41,7 +42,7 @@ class _Outage:
         return f"Requests that failed in a row: {self.calls}. The last: {self.cause}"
 
 
-class Trouble:
+class UpstreamHealth:
     """One profile's. Thread-safe."""
 
     def __init__(self, alert: Alert, clock: Callable[[], float] = time.monotonic) -> None:
@@ -51,7 +52,7 @@ class Trouble:
         self._model: _Outage | None = None
         self._rejected: set[str] = set()  # the variables that hold those keys
         self._told: set[str] = set()  # topics whose trouble has not ended since
-        self._quiet_until: dict[str, float] = {}
+        self._recent = Once(clock)
 
     def rejected_keys(self) -> list[str]:
         with self._lock:
@@ -120,11 +121,9 @@ class Trouble:
             self._told.discard(accepted)
 
     def _is_due(self, topic: str) -> bool:
-        now = self._clock()
-        if topic in self._told or now < self._quiet_until.get(topic, now):
+        if topic in self._told or not self._recent.claim(topic, QUIET_SECONDS):
             return False
         self._told.add(topic)
-        self._quiet_until[topic] = now + QUIET_SECONDS
         return True
 
 

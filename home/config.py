@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...gate.settings import Settings
-from ...policy.text import reveal
+from ..gate.settings import Settings
+from ..policy.text import reveal
 from . import files
 from .files import ON_DISK, Draft, Unreadable
 
@@ -23,7 +23,7 @@ _TILDE = (
 )
 
 
-class Profile:
+class HomeConfig:
     def __init__(
         self, home: Path, environ: Mapping[str, str], draft: Draft = ON_DISK, *, once: bool = False
     ) -> None:
@@ -60,16 +60,16 @@ class Profile:
         """The policy file of this profile's gateway, and whether it was named."""
         return Settings({**self.variables, "HERMES_HOME": str(self.home)}).policy_path()
 
-    def sibling(self, home: Path) -> "Profile":
+    def sibling(self, home: Path) -> "HomeConfig":
         """Another profile. Inside Hermes the environment holds our .env, which is not theirs."""
         ours = {x.name for dotenv in self.dotenvs for x in dotenv.assignments}
         environ = {k: v for k, v in self.environ.items() if k not in ours and "_ALLOW" in k}
         shared = {"HOME", "HERMES_MANAGED_DIR"} & self.variables.keys()
         environ |= {name: self.variables[name] for name in shared}
-        return Profile(home, environ, self.draft, once=self._once)
+        return HomeConfig(home, environ, self.draft, once=self._once)
 
     @cached_property
-    def readings(self) -> list["Profile"]:
+    def readings(self) -> list["HomeConfig"]:
         """This profile, and the same as newer Hermes reads it, if a ${NAME} could differ there."""
         assignments = [x for dotenv in self.dotenvs for x in dotenv.assignments]
         if not any("${" in x.value for x in assignments) and not self.inherited():
@@ -77,7 +77,7 @@ class Profile:
         # Inside Hermes the environment already holds what the later lines set.
         ours = {x.name for x in assignments}
         environ = {name: value for name, value in self.environ.items() if name not in ours}
-        return [self, Profile(self.home, environ, self.draft, once=True)]
+        return [self, HomeConfig(self.home, environ, self.draft, once=True)]
 
     def inherited(self) -> Mapping[str, str]:
         """The variables of a gateway that serves this profile too. They count for blank ones."""
@@ -148,9 +148,14 @@ def hermes_command(home: Path) -> str:
     return f"hermes -p {shlex.quote(home.name)}" if home.parent.name == "profiles" else "hermes"
 
 
+def root_home(home: Path) -> Path:
+    """The home of the default profile, which holds the folders of the others."""
+    return home.parent.parent if home.parent.name == "profiles" else home
+
+
 def other_homes(home: Path) -> Iterator[tuple[str, Path]]:
     """The name and folder of each other profile."""
-    root = home.parent.parent if home.parent.name == "profiles" else home
+    root = root_home(home)
     if root != home:
         yield "default", root
     if stat.S_ISDIR(files.mode_of(root / "profiles")):

@@ -1,17 +1,20 @@
-"""A call's line to upstream: a place in the queue, a ready confined worker, and paid requests.
+"""A call's lease on the way upstream: a place in the queue, a confined worker, and paid requests.
 
 The checks run in this order: pause, quota, sandbox, a place in the queue, a worker. None sends
-anything, and the quota is charged once all have passed. A call that never opens its line costs none
-of these.
+anything, and the quota is charged once all have passed. A call that never opens its lease costs
+none of these.
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+from .. import node as scripts
+from ..base import forks
 from ..policy.decide import Allow
+from ..policy.denials import Denial, raise_if_spent
 from ..policy.file import Policy
 from ..policy.grants import Grant
 from ..policy.networks import Network
@@ -23,22 +26,44 @@ from ..sandbox.fault import UpstreamFault, Violation
 from ..sandbox.pool import Pool
 from ..sandbox.reader import Reader
 from .admission import Admission
-from .denials import Denial
-from .explain import within
 from .quota import Quotas
 
 
+class Upstream:
+    """What all calls in a process share, whichever profile they are for. Thread-safe."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.broker = Broker(environ)
+        self.admission = forks.PerProcess(Admission)
+        self._environ = environ
+        self._lock = forks.Lock()
+        self._pools: forks.PerProcess[dict[str, Pool]] = forks.PerProcess(dict)
+
+    def pool(self, backend: str) -> Pool:
+        with self._lock:
+            pools = self._pools()
+            if backend not in pools:
+                pools[backend] = Pool(backend, self._environ, scripts.WORKER)
+            return pools[backend]
+
+    def close(self) -> None:
+        with self._lock:
+            pools = list(self._pools().values())
+            self._pools().clear()
+        for pool in pools:
+            pool.close()
+        self.broker.close()
+
+
 @dataclass
-class Line:
+class UpstreamLease:
     policy: Policy
     allow: Allow
     grant: Grant
     network: Network
     deadline: float
     quotas: Quotas
-    broker: Broker
-    admission: Admission
-    pool: Callable[[], Pool]
+    upstream: Upstream
     key: str | None = field(repr=False)
     secrets: Collection[str] = field(repr=False)
     sent: list[Endpoint]
@@ -51,6 +76,9 @@ class Line:
     def requests_left(self) -> int:
         return self.grant.requests + self.grant.extra_requests - len(self.sent)
 
+    def pool(self) -> Pool:
+        return self.upstream.pool(self.policy.sandbox.backend)
+
     def open(self, routes: Iterable[Route] = ()) -> Reader:
         """Takes a place and a worker, unless one of `routes` is paused or the quota is spent."""
         if self._reader:
@@ -59,22 +87,26 @@ class Line:
         owed = max(self.grant.requests - self.paid, 0)
         # Both are asked again after the wait. Asked now, a refusal costs no process and no wait.
         self.check_pauses(routes)
-        within(self.quotas.check(self.policy, self.allow, owed))
+        raise_if_spent(self.quotas.check(self.policy, self.allow, owed))
         known = endpoints(self.network)
-        self.broker.prepare(next(known[route] for route in self.grant.routes if route in known))
+        self.upstream.broker.prepare(
+            next(known[route] for route in self.grant.routes if route in known)
+        )
         pool = self.pool()
         pool.ensure()
         with ExitStack() as held:
-            ticket = held.enter_context(self.admission.queue(self.grant.services, owner=owner))
+            ticket = held.enter_context(
+                self.upstream.admission().queue(self.grant.services, owner=owner)
+            )
             ticket.wait(self.deadline)
             self.check_pauses(routes)
             worker = held.enter_context(pool.worker(self.deadline))
-            within(self.quotas.reserve(self.policy, self.allow, owed))
+            raise_if_spent(self.quotas.reserve(self.policy, self.allow, owed))
             self.paid += owed
             self._held = held.pop_all()
         self._reader = Reader(
             worker,
-            self.broker,
+            self.upstream.broker,
             self.network,
             self.grant,
             self.deadline,
@@ -88,7 +120,7 @@ class Line:
     def check_pauses(self, routes: Iterable[Route]) -> None:
         for route in routes:
             if endpoint := endpoints(self.network).get(route):
-                self.broker.check_pause(endpoint, owner=self.allow.is_owner)
+                self.upstream.broker.check_pause(endpoint, owner=self.allow.is_owner)
 
     def shortfall(self, requests: int) -> Denial | None:
         """Why the quota would not cover this many more requests. Charges nothing."""

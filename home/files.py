@@ -14,7 +14,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ...policy.decoding import decode
+from ..base.decoding import decode
 
 MAX_BYTES = 1 << 20
 _RELOADS = 8

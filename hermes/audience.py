@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...policy.decide import decide
-from ...policy.file import OWNER, Policy
-from .plugins import PluginPlatforms, enabled
-from .profile import Profile, flag, mapping, names
+from ..home.config import HomeConfig, flag, mapping, names
+from ..policy.decide import decide
+from ..policy.file import OWNER, Policy
+from .other_plugins import PluginPlatforms, enabled
 
 ALLOW_ALL = "_ALLOW_ALL_USERS"
 GATEWAY_SWITCH, GATEWAY_USERS = "GATEWAY_ALLOW_ALL_USERS", "GATEWAY_ALLOWED_USERS"
@@ -134,13 +134,13 @@ class Audience:
         return [x for x in self.routes if x.kind != "users" or {"*", *guests} & set(x.ids)]
 
 
-def audiences(profile: Profile, added: PluginPlatforms) -> dict[str, Audience]:
+def audiences(profile: HomeConfig, added: PluginPlatforms) -> dict[str, Audience]:
     """Of each platform that is turned on."""
     on = {name for reading in profile.readings for name in _platforms(reading, added)}
     return {name: audience(profile, added, name) for name in sorted(on)}
 
 
-def audience(profile: Profile, added: PluginPlatforms, platform: str) -> Audience:
+def audience(profile: HomeConfig, added: PluginPlatforms, platform: str) -> Audience:
     """Whom the platform admits, or would if it were turned on."""
     readers = [_Reader(x, platform, *added.get(platform, (None, None))) for x in profile.readings]
     routes = dict.fromkeys(route for reader in readers for route in reader.routes())
@@ -158,7 +158,7 @@ def opens(value: object) -> bool:
 
 
 def is_owner(policy: Policy, platform: str, user: str) -> bool:
-    return decide(policy, f"{platform}:{user}", ()).role == OWNER
+    return decide(policy, f"{platform}:{user}").role == OWNER
 
 
 def owners(policy: Policy, platform: str) -> list[str]:
@@ -167,7 +167,7 @@ def owners(policy: Policy, platform: str) -> list[str]:
     return [user for name, _, user in rules if name == platform and user not in ("", "*", "?")]
 
 
-def gateway_switches(profile: Profile, variables: Mapping[str, str]) -> Iterator[Route]:
+def gateway_switches(profile: HomeConfig, variables: Mapping[str, str]) -> Iterator[Route]:
     """What opens every platform that has no list of users."""
     if opens(variables.get(GATEWAY_SWITCH)):
         yield Route("switch", GATEWAY_SWITCH)
@@ -177,7 +177,7 @@ def gateway_switches(profile: Profile, variables: Mapping[str, str]) -> Iterator
                 yield Route("switch", ".".join(keys), keys)
 
 
-def _platforms(profile: Profile, added: PluginPlatforms) -> set[str]:
+def _platforms(profile: HomeConfig, added: PluginPlatforms) -> set[str]:
     variables = profile.variables
     switched = {p for p, keys in SWITCHES.items() if any(_is_set(variables.get(k)) for k in keys)}
     # What turns another plugin's platform on is unknown, so a variable that admits people counts.
@@ -204,7 +204,7 @@ class _Reader:
     """One platform's access settings."""
 
     def __init__(
-        self, profile: Profile, platform: str, switch: str | None, users: str | None
+        self, profile: HomeConfig, platform: str, switch: str | None, users: str | None
     ) -> None:
         own = {name: value for name, value in profile.variables.items() if value.strip()}
         self._variables = {**profile.inherited(), **own}

@@ -10,9 +10,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from .. import host
-from . import files
-from .profile import Profile, names
+from ..home import files
+from ..home.config import HomeConfig, names
+from . import host
 
 _MOST_FILES = 200  # of one plugin
 
@@ -21,13 +21,13 @@ _MOST_FILES = 200  # of one plugin
 PluginPlatforms = dict[str, tuple[str | None, str | None]]
 
 
-def enabled(profile: Profile) -> set[str]:
+def enabled(profile: HomeConfig) -> set[str]:
     listed = profile.get("plugins", "enabled")
     on = set(names(listed)) if isinstance(listed, list) else set()
     return on - set(names(profile.get("plugins", "disabled")))
 
 
-def enabling(profile: Profile) -> dict[tuple[str, ...], object]:
+def enabling(profile: HomeConfig) -> dict[tuple[str, ...], object]:
     """The settings that would enable this plugin. Empty if it is enabled."""
     settings: dict[tuple[str, ...], object] = {}
     if host.PLUGIN not in enabled(profile):
@@ -38,7 +38,7 @@ def enabling(profile: Profile) -> dict[tuple[str, ...], object]:
     return settings
 
 
-def platforms(profile: Profile, inside_hermes: bool = False) -> PluginPlatforms:
+def platforms(profile: HomeConfig, inside_hermes: bool = False) -> PluginPlatforms:
     found, wanted = PluginPlatforms(), enabled(profile) - {host.PLUGIN}
     folders = dict(_folders(profile.home / "plugins")) if wanted else {}
     for name in sorted(wanted & folders.keys()):

@@ -29,7 +29,7 @@ class _Closable(Protocol):
 T = TypeVar("T")
 C = TypeVar("C", bound=_Closable)
 
-_PACKAGE = __name__.removesuffix("sandbox.forks")
+_PACKAGE = __name__.removesuffix("base.forks")
 # What loads things on first use: imports, pydantic's deferred models, and cached properties.
 _LOADERS = ("importlib._bootstrap", "pydantic._internal._mock", "functools")
 _IMPORT_SECONDS = 5  # the import may itself be waiting for the thread that forks

@@ -6,11 +6,11 @@ that the gateway, `policy explain` and the Python API all give one answer.
 
 import json
 import re
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from ..policy.file import BLOCKED, OWNER, Policy
-from ..policy.file.callers import Caller, canonical
+from ..policy.file.callers import Caller
 
 _PLATFORM = "whatsapp"
 # A number, the device that sent the message, and the kind of number. Groups do not match.
@@ -19,21 +19,17 @@ _FOLDERS = ("platforms/whatsapp/session", "whatsapp/session")
 _MAX_BYTES = 256
 
 
-def needs_joining(caller: object) -> bool:
-    return isinstance(caller, Caller) or canonical(caller).startswith(f"{_PLATFORM}:")
-
-
-def joined(policy: Policy, caller: str, home: Callable[[], Path]) -> str:
+def joined(policy: Policy, who: Caller | str, home: Path) -> Caller:
     """The caller under the one id that quotas use, with the rule for any of their ids."""
-    if isinstance(caller, Caller) and caller.suspects:
-        suspects = tuple(dict.fromkeys(joined(policy, each, home) for each in caller.suspects))
-        return Caller(caller, suspects=suspects)
-    caller = canonical(caller)
-    found = _ID.fullmatch(caller)
+    caller = Caller.of(who)
+    if caller.suspects:
+        suspects = dict.fromkeys(joined(policy, each, home) for each in caller.suspects)
+        return replace(caller, suspects=tuple(suspects))
+    found = _ID.fullmatch(caller.id)
     if found is None:
         return caller
     rules = {rule: m for rule in policy.callers if (m := _ID.fullmatch(rule))}
-    phone, lid = _pair(found[1], found[2], [m[1] for m in rules.values()], home())
+    phone, lid = _pair(found[1], found[2], [m[1] for m in rules.values()], home)
 
     def is_theirs(rule: str) -> bool:
         number, kind = rules[rule].groups()
@@ -49,8 +45,7 @@ def joined(policy: Policy, caller: str, home: Callable[[], Path]) -> str:
     name = f"{_PLATFORM}:{phone}@s.whatsapp.net" if phone else f"{_PLATFORM}:{lid}@lid"
     # Where two of a person's ids have different roles, the lesser holds.
     rule = min(filter(is_theirs, rules), key=power, default=None)
-    known = caller if isinstance(caller, Caller) else Caller(caller)
-    return Caller(name, rule, unproven=known.unproven, overheard=known.overheard)
+    return replace(caller, id=name, rule=rule)
 
 
 def _pair(
