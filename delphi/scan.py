@@ -48,9 +48,6 @@ class Scan:
         try:
             with listing.turn.taken(self._call):
                 stop = self._read_on()
-                if self._too_hasty():
-                    self._tried.clear()
-                    stop = self._read_on()
         except Failure as failure:
             if not allows_stale(failure):
                 raise
@@ -59,11 +56,6 @@ class Scan:
         if self._failures and not listing.rows and not listing.complete:
             raise self._failures[0]
         return stop
-
-    def _too_hasty(self) -> bool:
-        """Whether it has nothing to show for a page that stalled, and time for a longer try."""
-        stalled = any(failure.error_type == "timeout" for failure in self._failures)
-        return stalled and not self._listing.rows and self._call.seconds_left >= _SECONDS_KEPT
 
     def _next(self) -> Span | None:
         spans = (span for span in self._listing.sweep.spans if span not in self._tried)
@@ -125,9 +117,8 @@ class Scan:
 
     def _patience(self, span: Span) -> float:
         most = max(self._call.seconds_left - _PAGE_SECONDS, _PAGE_SECONDS)
-        # With nothing to show, a page that has failed before is given the time that there is.
-        if span.failures and not self._listing.rows:
-            return most
+        if not self._listing.rows:
+            return most  # With nothing to show yet, a page is given all the time that there is.
         return min(max(_PAGE_SECONDS, 2 * self._listing.pace), most)
 
     def _entry(self, raw: Any) -> Entry | None:

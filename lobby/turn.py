@@ -103,10 +103,13 @@ class Turn:
             if not (stopped := job.stopped) and not cleaned.blank:
                 add(question, cleaned.text)
         self._record(None, reason="stopped" if stopped else "granted")
-        if not stopped:
-            ending = " \u2026" if answer.cut or cleaned.truncated else ""
-            job.channel.answer(NO_ANSWER if cleaned.blank else cleaned.text + ending)
-        return stopped or Outcome.ANSWERED
+        if stopped:
+            return stopped
+        if cleaned.blank:
+            job.channel.refuse(NO_ANSWER)
+            return Outcome.DROPPED
+        job.channel.answer(cleaned.text + (" \u2026" if answer.cut or cleaned.truncated else ""))
+        return Outcome.ANSWERED
 
     def _loop(self, messages: list[Json]) -> Answer:
         services, job = self._services, self._job

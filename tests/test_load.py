@@ -10,7 +10,8 @@ from hermes_gensyn_delphi.bench import soak
 from hermes_gensyn_delphi.bench.oracle import Oracle
 from hermes_gensyn_delphi.bench.rig import LIFTED, MARKET, QUOTE, Rig, wait_for
 from hermes_gensyn_delphi.demo import samples
-from hermes_gensyn_delphi.gate import admission, pipeline
+from hermes_gensyn_delphi.gate import admission
+from hermes_gensyn_delphi.gate import call as gate_call
 from hermes_gensyn_delphi.policy.networks import NETWORKS, SUBGRAPH_HOST
 from hermes_gensyn_delphi.sandbox import pool
 
@@ -47,7 +48,7 @@ def lifted(delphi, environ, tmp_path, monkeypatch):
     policy = tmp_path / "policy.toml"
     policy.write_text(LIFTED)
     environ["DELPHI_POLICY"] = str(policy)
-    monkeypatch.setattr(pipeline, "DEADLINE_SECONDS", 3 * PATIENCE)
+    monkeypatch.setattr(gate_call, "DEADLINE_SECONDS", 3 * PATIENCE)
     assert delphi.call(*QUOTE)["ok"]
     return delphi
 

@@ -10,7 +10,7 @@ from hermes_gensyn_delphi.bench.rig import wait_for
 from hermes_gensyn_delphi.bridges import sessions
 from hermes_gensyn_delphi.bridges.client import Client
 from hermes_gensyn_delphi.demo import Reply, StandIn
-from hermes_gensyn_delphi.gate import pipeline
+from hermes_gensyn_delphi.gate import call as gate_call
 from hermes_gensyn_delphi.policy.file.callers import Caller
 from moody import ACT, HOST, OTHER, ROLES, TOKEN, Moody
 
@@ -113,9 +113,9 @@ def test_callers_who_cannot_be_told_apart_share_no_process(moody):
 
 def test_speaker_in_doubt_has_the_bridge_only_if_every_suspect_does(moody):
     moody.policy(ROLES + moody.table(more="per_minute = 1"))
-    either = Caller("unknown", suspects=(ALICE, "telegram:plain"))
+    either = Caller("unknown", suspects=(Caller(ALICE), Caller("telegram:plain")))
     assert why(moody.act("note", either)) == ("forbidden", "bridge")
-    assert moody.act("note", Caller("unknown", suspects=(ALICE, BOB)))["ok"]
+    assert moody.act("note", Caller("unknown", suspects=(Caller(ALICE), Caller(BOB))))["ok"]
     assert why(moody.act("note", BOB)) == ("rate_limited", "bridge_per_minute")
 
 
@@ -141,7 +141,7 @@ def test_hang_crash_or_flood_fails_that_call_and_the_next_works(moody, monkeypat
         assert why(moody.act(how, ALICE)) == expected, how
         assert said(moody.act("say", ALICE, words="back")) == "back"
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "DEADLINE_SECONDS", 0.5)
+        patch.setattr(gate_call, "DEADLINE_SECONDS", 0.5)
         assert why(moody.act("hang", ALICE)) == ("timeout", "bridge_timeout")
     assert moody.processes() == set()
     assert said(moody.act("say", ALICE, words="back")) == "back"

@@ -97,7 +97,7 @@ def test_pin_file_has_a_version_and_reads_back_even_from_another_editor(tmp_path
     ("text", "cause"),
     [
         ('{\n"version": 1,,', "line 2"),
-        ('{"version": 2}', "newer release"),
+        ('{"version": 2}', "format version 2"),
         ('{"version": 1, "tools": {"t": {}}}', "damaged"),
         pytest.param("[" * 100_000, "damaged", id="deep"),
     ],

@@ -3,7 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from hermes_gensyn_delphi.bridges import sessions
-from hermes_gensyn_delphi.gate.admission import Busy
+from hermes_gensyn_delphi.policy.denials import Denial
 
 
 def test_under_contention_a_session_has_one_caller_at_a_time_and_ends_once(monkeypatch):
@@ -30,7 +30,7 @@ def test_under_contention_a_session_has_one_caller_at_a_time_and_ends_once(monke
                 time.sleep(chance.random() / 1000)
                 assert (session.caller, session.users, session.ends) == (caller, [seed], [])
                 session.users.clear()
-        except Busy:
+        except Denial:
             return False
         return True
 

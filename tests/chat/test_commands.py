@@ -174,7 +174,7 @@ def test_operators_mistakes_are_named_and_change_nothing(chat, served, token, tm
         (("reply", thread, " ", *db), "blank"),
         (("reply", thread, "x" * 16_001, *db), "Shorten"),
         (("serve", "--port", served.port, *db), "Cannot listen"),
-        (("serve", "--port", 0, "--db", tmp_path), "Cannot open"),
+        (("serve", "--port", 0, "--db", tmp_path), "cannot be used"),
     ]:
         assert cause in chat(*words, status=1)
     assert chat("prune", "--days", 1, *db) == "Threads deleted: 0\n"

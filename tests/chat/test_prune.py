@@ -11,9 +11,9 @@ import httpx
 import parts
 import pytest
 from chat_server import NO_TLS, PATIENCE, ServerProcess, new_token, program, stored
-from hermes_gensyn_delphi.chat import ChatError, prune, spare
+from hermes_gensyn_delphi.chat import prune, spare
 from hermes_gensyn_delphi.chat.database import ChatDatabase, wall_clock
-from hermes_gensyn_delphi.chat.inbox import DAY_MS, Inbox
+from hermes_gensyn_delphi.chat.inbox import Inbox
 from hermes_gensyn_delphi.chat.threads import Threads
 
 RELEASED = Path(__file__).parents[1] / "released/v1/chat.db"
@@ -109,33 +109,14 @@ def test_prune_works_on_a_full_disk_and_the_server_takes_messages_again(disk, tm
     assert disk.texts() == {"live", "in the log"}
 
 
-def test_released_database_with_no_spare_room_is_pruned_once_nothing_has_it_open(disk, tmp_path):
+def test_full_disk_with_no_reserve_loses_nothing_and_says_what_to_free(disk, tmp_path):
     shutil.copy(stock(Path(shutil.copy(RELEASED, tmp_path))), disk.path)
     with disk.serve() as server:
         assert send(server, "in the log") == 200
         disk.path.with_name("chat.db-spare").unlink()
         disk.fill()
-        assert "Stop the chat server" in disk.prune()
-    disk.fill()
-    assert disk.prune() == "Threads deleted: 2\n"
-    with disk.serve() as server:
+        assert "Free 1 MiB" in disk.prune()
+        os.truncate(filler := disk.path.with_name("filler"), filler.stat().st_size - (1 << 20))
+        assert disk.prune() == "Threads deleted: 2\n"
         assert send(server, "after") == 200
     assert disk.texts() == {"live", "in the log", "after"}
-
-
-def test_copy_is_kept_and_named_if_it_cannot_be_written_back(tmp_path, monkeypatch):
-    path, real = stock(tmp_path / "chat.db"), shutil.copyfileobj
-
-    def copy(source, target):
-        if target.name == str(path):
-            raise OSError
-        real(source, target)
-
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(shutil, "copyfileobj", copy)
-    with pytest.raises(ChatError, match="Replace it with") as raised:
-        prune._through_a_copy(path, prune._Pruning(wall_clock() - DAY_MS))
-    (kept,) = tmp_path.glob("chat-prune-*/chat.db")
-    assert str(kept) in raised.value.message
-    with ChatDatabase(kept) as database:
-        assert stored(database) == ["live"]

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import httpx
 from chat_server import NO_TLS, Served, ServerProcess, new_token
+from hermes_gensyn_delphi.base.stored import database_files
 from hermes_gensyn_delphi.chat import shares
-from hermes_gensyn_delphi.chat.database import ChatDatabase, files, wall_clock
+from hermes_gensyn_delphi.chat.database import ChatDatabase, wall_clock
 from hermes_gensyn_delphi.chat.inbox import DAY_MS, Inbox
 from hermes_gensyn_delphi.chat.prune import prune
 from hermes_gensyn_delphi.chat.threads import MAX_THREADS, Threads
@@ -25,7 +26,7 @@ def test_address_keeps_to_its_share_of_threads_until_they_are_pruned(tmp_path, t
         assert restarted.inbox.totals().threads == 5
         assert restarted.send(token, address="192.0.2.1").status_code == 200
         assert restarted.send(token, address="2001:db8::ffff").status_code == 200  # not a new one
-        on_disk = b"".join(file.read_bytes() for file in files(path))
+        on_disk = b"".join(file.read_bytes() for file in database_files(path))
         assert not [text for text in (b"192.0.2.1", b"2001:db8") if text in on_disk]
         assert prune(path, 1, lambda: wall_clock() + 2 * DAY_MS) == 6
         assert restarted.send(new_token(), address="2001:db8::ffff").status_code == 200

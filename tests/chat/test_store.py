@@ -3,8 +3,9 @@ from contextlib import closing
 
 import pytest
 from chat_server import new_token, stored
+from hermes_gensyn_delphi.base.stored import database_files
 from hermes_gensyn_delphi.chat import ChatError, threads
-from hermes_gensyn_delphi.chat.database import ChatDatabase, files
+from hermes_gensyn_delphi.chat.database import ChatDatabase
 from hermes_gensyn_delphi.chat.inbox import DAY_MS, MAX_ATTEMPTS, RETRY_SECONDS, Inbox
 from hermes_gensyn_delphi.chat.threads import Threads
 
@@ -51,9 +52,9 @@ def take(inbox, cap=CAP, busy=()):
 
 def test_database_and_its_log_are_private_and_hold_no_token(database, store, token):
     store.send(token, "hello")
-    assert [file.stat().st_mode & 0o777 for file in files(database.path)] == [0o600] * 3
+    assert [file.stat().st_mode & 0o777 for file in database_files(database.path)] == [0o600] * 3
     assert database.path.parent.stat().st_mode & 0o777 == 0o700
-    on_disk = b"".join(file.read_bytes() for file in files(database.path))
+    on_disk = b"".join(file.read_bytes() for file in database_files(database.path))
     assert b"hello" in on_disk
     assert token.encode() not in on_disk
 

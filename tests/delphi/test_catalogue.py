@@ -144,8 +144,8 @@ def test_five_thousand_wordy_markets_are_within_its_bounds(rig):
         rig.world.add_market(text(28), [text(2) for _ in range(8)], metadata=rules)
     rig.market.close()
     guest(rig, SEARCH, query="rain")
-    (tenant,) = (t for t in rig.delphi._pipeline._tenants.values() if t.kept())
-    (found,) = (kept for _, kept in tenant.kept().values() if isinstance(kept, Catalogue))
+    caches = rig.delphi.runtime.caches()
+    (found,) = (kept for _, kept in caches.values() if isinstance(kept, Catalogue))
     (read,) = found.listings()
     rows = read.weight - read.index.weight
     assert (len(read.rows), 100 * rows + 50 * read.index.weight < listing.MOST_BYTES) == (50, True)

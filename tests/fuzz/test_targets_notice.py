@@ -17,7 +17,7 @@ from hermes_gensyn_delphi.fuzz.corpus import built_in
 from hermes_gensyn_delphi.fuzz.target import Broken
 from hermes_gensyn_delphi.fuzz.targets import TARGETS, lobby
 from hermes_gensyn_delphi.fuzz.targets.calls import CALLS
-from hermes_gensyn_delphi.gate import pipeline
+from hermes_gensyn_delphi.gate import declaration, pipeline
 from hermes_gensyn_delphi.gate.arguments import Arguments
 from hermes_gensyn_delphi.hermes import identity
 from hermes_gensyn_delphi.policy import grants, reads, routes
@@ -193,7 +193,7 @@ def test_faults_planted_along_the_whole_path_are_found(monkeypatch):
     rules = tuple(rule for rule in sanitizer.RULES if rule.name != "bidi")
     with TARGETS["replies"](built_in()) as target:
         assert broken_by("a\u202eb", (sanitizer, "RULES", rules)) == "hidden text"
-        unguarded = (broker, "redact", lambda body, _: body), (pipeline, "holds_secret", never)
+        unguarded = (broker, "redact", lambda body, _: body), (declaration, "leaks", never)
         assert broken_by("{KEY}", *unguarded) == "key in a result"
         assert broken_by("a", (market_rows, "uint_of", lambda _: 1 / 0)) == "internal error (bug)"
         assert broken_by("a", adding(price=0.5)) == "float in a result"

@@ -8,8 +8,8 @@ from hermes_gensyn_delphi.gate.admission import (
     LANE_WIDTH,
     QUEUE_LENGTH,
     Admission,
-    Busy,
 )
+from hermes_gensyn_delphi.policy.denials import Denial
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_a_waiting_owner_goes_first_and_guests_go_in_order(enter):
 
 def test_a_full_queue_refuses_at_once_but_only_its_own_kind_in_its_own_lane(enter):
     guests = [enter() for _ in range(GUEST_WIDTH + QUEUE_LENGTH)]
-    with pytest.raises(Busy):
+    with pytest.raises(Denial):
         enter()
     assert running([enter("rpc"), enter(owner=True)]) == [True, True]
     guests[-1].leave()
@@ -70,6 +70,6 @@ def test_a_guest_waits_for_two_seconds_at_most(enter):
     *_, waiting = [enter() for _ in range(GUEST_WIDTH + 1)]
     waits = []
     waiting.admitted.wait = waits.append
-    with pytest.raises(Busy):
+    with pytest.raises(Denial):
         waiting.wait(time.monotonic() + 25)
     assert waits == [2]

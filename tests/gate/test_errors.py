@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 import pytest
 from hermes_gensyn_delphi.demo import Reply
-from hermes_gensyn_delphi.gate import pipeline
+from hermes_gensyn_delphi.gate import call as gate_call
 from tool_rig import API_HOST, BUY, LIST, READS, RPC_HOST, SUBGRAPH_HOST, TRADE
 
 ONE_OF_EACH_HOST = [("get", API_HOST), ("buy", RPC_HOST), ("meta", SUBGRAPH_HOST)]
@@ -149,7 +149,7 @@ def test_a_failure_that_will_not_pass_names_no_time_to_retry(rig):
 
 @pytest.mark.parametrize("manner", ["silent", "dripping", "slow twice"])
 def test_one_deadline_covers_the_whole_call(rig, monkeypatch, manner):
-    assert pipeline.DEADLINE_SECONDS == 25
+    assert gate_call.DEADLINE_SECONDS == 25
     over = threading.Event()
 
     def drip():
@@ -165,7 +165,7 @@ def test_one_deadline_covers_the_whole_call(rig, monkeypatch, manner):
     rig.ok(LIST)  # the sandbox's first check is not what is to be slow
     rig.upstream.intercept = intercept
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "DEADLINE_SECONDS", 0.7)
+        patch.setattr(gate_call, "DEADLINE_SECONDS", 0.7)
         result = rig.call(*READS["edge"][:2])
     over.set()
     assert (result.get("error_type"), result.get("retryable")) == ("timeout", True)

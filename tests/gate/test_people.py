@@ -6,7 +6,8 @@ import pytest
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.quota import Quotas
 from hermes_gensyn_delphi.gate.settings import Settings
-from hermes_gensyn_delphi.policy.decide import Deny, decide
+from hermes_gensyn_delphi.policy.decide import decide
+from hermes_gensyn_delphi.policy.denials import Denial
 from hermes_gensyn_delphi.policy.file import parse
 from hermes_gensyn_delphi.policy.file.callers import Caller
 from hermes_gensyn_delphi.policy.scopes import Scope
@@ -78,15 +79,21 @@ per_day = 2
 
 
 def doubt(*suspects):
-    return Caller("unknown", suspects=suspects)
+    return Caller("unknown", suspects=tuple(map(Caller, suspects)))
 
 
 def test_doubtful_speaker_has_only_the_scopes_that_all_suspects_share():
     who = doubt("t:tight", "t:owner")
     assert decide(POLICY, who).scopes == {Scope.MARKETS}
     for scope in (Scope.CHAIN, Scope.OWN_WALLET):
-        assert isinstance(decide(POLICY, who, [scope]), Deny)
+        with pytest.raises(Denial):
+            decide(POLICY, who, [scope])
     assert not decide(POLICY, doubt("t:owner")).is_owner
+
+
+def test_caller_cannot_be_turned_into_text_and_so_lose_its_suspects():
+    with pytest.raises(TypeError, match="not text"):
+        f"{doubt('t:tight')}"
 
 
 def test_every_suspect_is_charged_and_a_shared_pool_once():

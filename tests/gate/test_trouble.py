@@ -72,7 +72,7 @@ def test_each_key_is_followed_by_itself_and_only_on_the_api():
 
 def test_outage_is_noticed_behind_an_old_copy(new_rig, later):
     told = []
-    new_rig.delphi._pipeline.alert = lambda _, text: told.append(text)
+    new_rig.delphi.runtime._tell_owner = told.append
     new_rig.ok("delphi_search_markets")
     new_rig.reply(Reply(503), API_HOST)
     for _ in range(5):

@@ -8,10 +8,10 @@ import shutil
 import pytest
 import yaml
 from hermes_gensyn_delphi.gate.settings import Settings
-from hermes_gensyn_delphi.home import edit
 from hermes_gensyn_delphi.hermes.audience import FORCED, audiences
-from hermes_gensyn_delphi.home.config import HomeConfig
 from hermes_gensyn_delphi.hermes.public.plan import opening
+from hermes_gensyn_delphi.home import edit
+from hermes_gensyn_delphi.home.config import HomeConfig
 from hermes_run import PYTHON, VERSION, Hermes, merge
 
 pytestmark = pytest.mark.gateway

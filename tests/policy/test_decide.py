@@ -1,5 +1,6 @@
 import pytest
-from hermes_gensyn_delphi.policy.decide import Allow, Deny, decide, key_for, key_variables
+from hermes_gensyn_delphi.policy.decide import decide, key_for, key_variables
+from hermes_gensyn_delphi.policy.denials import Denial
 from hermes_gensyn_delphi.policy.file import DEFAULT, parse
 from hermes_gensyn_delphi.policy.file.callers import canonical
 from hermes_gensyn_delphi.policy.scopes import Scope
@@ -61,17 +62,26 @@ def test_any_id_becomes_a_short_printable_one_that_stays_put(caller):
     assert canonical(name) == name
 
 
+def denial(policy, caller, scopes):
+    try:
+        decide(policy, caller, scopes)
+    except Denial as found:
+        return found
+    return None
+
+
 def test_by_default_only_the_owner_has_the_wallet_and_the_chat():
     assert decide(DEFAULT, "local", Scope).is_owner
-    lacking = {s for s in Scope if isinstance(decide(DEFAULT, "telegram:1", [s]), Deny)}
+    lacking = {s for s in Scope if denial(DEFAULT, "telegram:1", [s])}
     assert lacking == {Scope.OWN_WALLET, Scope.CHAT}
 
 
 def test_a_refusal_says_what_the_operator_would_change():
-    deny = decide(DEFAULT, "telegram:1", [Scope.POSITIONS, Scope.OWN_WALLET])
-    assert deny.scope is Scope.OWN_WALLET
-    assert '"default" in [callers]' in deny.reason
-    assert '"own_wallet" to scopes under [roles.guest]' in deny.fix
+    found = denial(DEFAULT, "telegram:1", [Scope.POSITIONS, Scope.OWN_WALLET])
+    assert (found.code, found.extras["scope"]) == ("scope", "own_wallet")
+    assert '"default" in [callers]' in found.for_owner
+    assert '"own_wallet" to scopes under [roles.guest]' in found.for_owner
+    assert "[" not in found.message
 
 
 def test_a_reason_never_repeats_a_user_id():
@@ -80,14 +90,18 @@ def test_a_reason_never_repeats_a_user_id():
 
 def test_unidentified_callers_can_be_blocked_alone():
     policy = parse(b'[callers]\nunknown = "blocked"')
-    assert isinstance(decide(policy, "", [Scope.LOCAL]), Deny)
-    assert isinstance(decide(policy, "telegram:1", [Scope.LOCAL]), Allow)
+    assert denial(policy, "", [Scope.LOCAL])
+    assert not denial(policy, "telegram:1", [Scope.LOCAL])
 
 
 def keys_of(policy, caller):
-    allow = decide(policy, caller)
-    found = [key_for(policy, allow, network) for network in ("testnet", "mainnet")]
-    return [None if isinstance(key, Deny) else key for key in found]
+    def key(network):
+        try:
+            return key_for(policy, decide(policy, caller), network)
+        except Denial:
+            return None
+
+    return [key("testnet"), key("mainnet")]
 
 
 def test_each_role_gets_its_own_key_for_each_network():
@@ -112,10 +126,10 @@ def test_a_key_bound_under_another_name_does_not_escape_as_the_default():
 
 def test_a_caller_who_can_have_no_thread_is_denied_the_chat_whatever_their_role():
     policy = parse(b'roles.guest.scopes = ["chat", "local"]')
-    assert isinstance(decide(policy, "telegram:1", [Scope.CHAT]), Allow)
+    assert not denial(policy, "telegram:1", [Scope.CHAT])
     for caller in ("unknown", "telegram:\n", "opchat:0123"):
-        assert isinstance(decide(policy, caller, [Scope.CHAT]), Deny)
-        assert isinstance(decide(policy, caller, [Scope.LOCAL]), Allow)
+        assert denial(policy, caller, [Scope.CHAT])
+        assert not denial(policy, caller, [Scope.LOCAL])
 
 
 def test_the_usual_variable_is_guarded_even_when_no_role_sends_it():

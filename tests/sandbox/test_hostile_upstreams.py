@@ -11,7 +11,7 @@ import httpcore
 from hermes_gensyn_delphi import Delphi
 from hermes_gensyn_delphi.demo import StandIn, certificates, samples
 from hermes_gensyn_delphi.demo.exchange import Reply
-from hermes_gensyn_delphi.gate import pipeline
+from hermes_gensyn_delphi.gate import call as gate_call
 from hermes_gensyn_delphi.policy.networks import SUBGRAPH_HOST
 from hermes_gensyn_delphi.sandbox.egress.transport import MAX_REPLY_BYTES
 
@@ -119,7 +119,7 @@ def test_a_slow_drip_ends_at_the_calls_deadline(delphi, upstream, monkeypatch):
     assert delphi.call(*GET)["ok"]
     upstream.intercept = lambda seen: Reply(body=drip(seen))
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "DEADLINE_SECONDS", 0.7)
+        patch.setattr(gate_call, "DEADLINE_SECONDS", 0.7)
         assert failure(delphi) == ("timeout", "deadline")
     assert not finished
     assert_recovers(delphi, upstream)

@@ -10,7 +10,7 @@ from hermes_gensyn_delphi import node as scripts
 from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.demo.exchange import Reply
 from hermes_gensyn_delphi.fuzz.targets.calls import CALLS, NO_LIMITS
-from hermes_gensyn_delphi.gate import pipeline
+from hermes_gensyn_delphi.gate import call as gate_call
 from hermes_gensyn_delphi.sandbox.confine import limits
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 
@@ -162,7 +162,7 @@ def test_a_worker_that_never_reads_the_reply_times_out(infect, upstream, monkeyp
     # More than a pipe holds, so that a blocking write would never return.
     upstream.intercept = lambda seen: Reply(body=upstream.answer(seen).body + b" " * 2**20)
     with infect("afterReady: sleep") as delphi:
-        monkeypatch.setattr(pipeline, "DEADLINE_SECONDS", 1.5)
+        monkeypatch.setattr(gate_call, "DEADLINE_SECONDS", 1.5)
         refused(delphi, GET, "timeout", "deadline")
 
 

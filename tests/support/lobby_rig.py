@@ -10,6 +10,7 @@ from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.lobby.lobby import Lobby
 from hermes_gensyn_delphi.lobby.message import Message
 from hermes_gensyn_delphi.lobby.model import Answer, ToolCall, Usage
+from hermes_gensyn_delphi.policy.file.callers import Caller
 from hermes_gensyn_delphi.tools.client import Delphi
 
 PATIENCE = 60
@@ -139,7 +140,7 @@ class Bot:
 
     def owner(self, words):
         """`/delphi` as Hermes hands it over."""
-        return self.lobby.command(f"chat:{OWNER}", words, direct=True)
+        return self.lobby.command(Caller(f"chat:{OWNER}"), words, direct=True)
 
     def events(self, tool=None):
         audit.flush()

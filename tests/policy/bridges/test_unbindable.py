@@ -4,7 +4,9 @@ import sys
 from contextlib import closing
 
 import parts
+import pytest
 from hermes_gensyn_delphi.policy import secrets
+from hermes_gensyn_delphi.policy.file import PolicyError, parse
 from hermes_namespace import Namespace, NoNamespace
 
 # Only reads Hermes's two tables of credentials.
@@ -31,9 +33,22 @@ def test_no_model_or_bot_credential_that_hermes_lists_can_be_bound(tmp_path):
         command = [*namespace.prefix, sys.executable, "-Ic", LIST]
         names = json.loads(subprocess.check_output(command, env=environ, cwd=tmp_path))
     assert {"OPENROUTER_API_KEY", "TELEGRAM_BOT_TOKEN"} <= set(names)
-    assert [name for name in names if not secrets.by_name(name)] == []
+    assert [name for name in names if not secrets.foreign_kind(name)] == []
 
 
 def test_a_key_for_an_ordinary_service_can_be_bound():
     names = ("GITHUB_PERSONAL_ACCESS_TOKEN", "BRAVE_API_KEY", "LINEAR_API_KEY", "NOTION_TOKEN")
-    assert list(filter(secrets.by_name, names)) == []
+    assert list(filter(secrets.foreign_kind, names)) == []
+
+
+@pytest.mark.parametrize(
+    "name", ["WALLET_SEED", "DEPLOYER_KEY", "GROQ_API_KEY", "groq_api_key", "DELPHI_PRIVATE_KEY"]
+)
+def test_no_such_secret_is_sent_to_delphi_either(name):
+    with pytest.raises(PolicyError, match="not a Delphi key"):
+        parse(f'keys.default.env = "{name}"'.encode())
+
+
+@pytest.mark.parametrize("name", ["DELPHI_GUEST_KEY", "HERMES_DELPHI_KEY", "PUBLIC_KEY"])
+def test_a_name_for_a_delphi_key_is_accepted(name):
+    assert parse(f'keys.default.env = "{name}"'.encode()).keys["default"].env == name
