@@ -10,7 +10,6 @@ from ...chat.inbox import Inbox, Waiting
 from ...gate.budgets import DAY
 from ...gate.quota import pools
 from ...lobby.message import Message, Outcome
-from ...lobby.turn import NO_ANSWER
 from ..profiles import Profile
 from .turn import PLATFORM, TURN, Turn
 
@@ -32,8 +31,7 @@ class _Reply:
         self.parts: list[str] = []
 
     def answer(self, text: str) -> None:
-        if text != NO_ANSWER:
-            self.parts.append(text)
+        self.parts.append(text)
 
     say = answer
 

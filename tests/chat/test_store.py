@@ -91,7 +91,7 @@ def test_another_programs_file_is_refused_and_left_untouched(tmp_path):
         sql.executescript("CREATE TABLE t (x); PRAGMA user_version = 1")
     for path in (notes, other):
         before = path.read_bytes(), path.stat().st_mode
-        with pytest.raises(ChatError, match="Cannot use"):
+        with pytest.raises(ChatError, match="cannot be used"):
             ChatDatabase(path, create=True)
         assert (path.read_bytes(), path.stat().st_mode) == before
 

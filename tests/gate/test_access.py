@@ -105,7 +105,7 @@ def test_whatsapp_user_is_one_person_to_the_guard_even_under_a_lost_policy(setti
     for policy in (f'[gateway]\nguard = ["whatsapp"]\n[callers]\n{rules}', None):
         effective, linked = start(settings, policy), [f"whatsapp:90{n}@lid" for n in "123"]
         assert roles(effective, *linked) == [None, "blocked", "guest"]
-        assert effective.person(linked[2]).caller == "whatsapp:15553@s.whatsapp.net"
+        assert effective.person(linked[2]).caller.id == "whatsapp:15553@s.whatsapp.net"
 
 
 @pytest.mark.parametrize("broken", [False, True])

@@ -16,7 +16,8 @@ def setup_error(rig, tool, arguments=None):
     result = rig.fails("config", tool, arguments)
     (setting,) = result["missing"]
     assert (result["needed_for"], result["retryable"]) == (tool, False)
-    assert result["works_without_key"] == [SUBGRAPH, BUY, SELL, EDGE]
+    keyless = {"delphi_get_prices", "delphi_quote_budget", "delphi_get_price_history"}
+    assert set(result["works_without_key"]) == {SUBGRAPH, BUY, SELL, EDGE, *keyless}
     assert setting in result["message"]
     assert result["fix"] in result["message"]
     assert rig.upstream.seen == []
