@@ -19,10 +19,8 @@ from pathlib import Path
 
 import trustme
 
-from ..bridges import confined
-from ..bridges.client import Client
-from ..bridges.fault import BridgeFault
-from ..bridges.lines import Lines
+from ..bridges import session
+from ..bridges.client import BridgeFault, Client, Lines
 from ..bridges.traffic import Traffic
 from ..demo import samples
 from ..gate.settings import Settings
@@ -170,7 +168,7 @@ def _bridge(rig: Rig, delphi: Delphi, command: Sequence[str], backend: str) -> S
     settings = Settings(rig.environ)
     policy = parse((LIFTED + table).encode(), Path(rig.environ["HERMES_HOME"]))
     bridge = policy.bridges["timed"]
-    profile = confined.profile(bridge, policy, settings)
+    profile = session.profile_of(bridge, policy, settings)
 
     @contextmanager
     def side() -> Iterator[Lines]:

@@ -16,7 +16,7 @@ from ..demo import World
 from ..tools.client import Delphi
 from .figures import MB, Row, Timings, Unmeasurable, figure
 from .rig import Call, Rig, answered
-from .upstream import Upstream
+from .upstream import StandInProcess
 
 SEARCH = "delphi_search_markets"
 _THREADS = 10  # as in Hermes
@@ -45,7 +45,7 @@ def crowd(rig: Rig) -> Iterator[Row]:
     """From a cold start. The owner searches every 20 seconds."""
     strangers, seconds = rig.count(200, 20), rig.count(120, 12)
     dice = random.Random(rig.seed)  # nosec B311
-    with closing(Upstream(300)) as upstream:
+    with closing(StandInProcess(300)) as upstream:
         upstream.misbehave(least_delay=0.08, most_delay=0.3, seed=rig.seed)
         moments = sorted(dice.uniform(0, seconds) for _ in range(strangers))
         calls = _asks(upstream.world, strangers, dice)
@@ -103,7 +103,7 @@ def _warm(rig: Rig, markets: int) -> tuple[Timings, float]:
     lasting = "[cache]\nmarket_seconds = 600\nprice_seconds = 600\n"
     policy.write_text((rig.home / "policy.toml").read_text() + lasting)
     policy.chmod(0o600)
-    with closing(Upstream(markets)) as upstream:
+    with closing(StandInProcess(markets)) as upstream:
         environ = {**rig.environ, **upstream.environ, "DELPHI_POLICY": str(policy)}
         dice = random.Random(rig.seed)  # nosec B311
         searches = [call for call in _asks(upstream.world, 40, dice) if call[0] == SEARCH]

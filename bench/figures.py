@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 MB = 1024 * 1024
-WARM_GAP = 0.2  # seconds between timed calls: enough for a new spare to get ready
+WARM_GAP = 0.2  # seconds between timed calls: enough for a new idle worker to get ready
 
 
 class Unmeasurable(Exception):

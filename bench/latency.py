@@ -43,7 +43,7 @@ def cold(rig: Rig) -> Iterator[Row]:
             old.after_a_pause(others.old_design)
             delphi._runtimes.upstream().broker.close()
             ours.after_a_pause(partial(answered, delphi, QUOTE))
-        yield Row("Quote, cold: no spare and no connection", f"{ours}; the 0.2 design: {old}")
+        yield Row("Quote, cold: no idle worker and no connection", f"{ours}; the 0.2 design: {old}")
         yield faster("Quote, cold, against the 0.2 design", ours, old, 4)
         try:
             for _ in range(rig.count(20, 2)):

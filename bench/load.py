@@ -1,4 +1,4 @@
-"""Many calls at once: the sustained rate, a burst, a slow upstream, and the spares' memory."""
+"""Many calls at once: the sustained rate, a burst, a slow upstream, and idle workers."""
 
 import random
 import threading
@@ -130,14 +130,14 @@ def memory(rig: Rig) -> Iterator[Row]:
     with rig.delphi() as delphi:
         answered(delphi, QUOTE)
         time.sleep(2)
-        spares = len(rig.workers())
-        if not spares:
-            raise Unmeasurable("no spare was started after a call")
+        idle = len(rig.workers())
+        if not idle:
+            raise Unmeasurable("no idle worker was started after a call")
         # Resident size counts the pages that workers share once for each, so this is the most.
-        each = sum(process.memory_info().rss for process in rig.processes()) / spares / MB
+        each = sum(process.memory_info().rss for process in rig.processes()) / idle / MB
         yield Row(
-            "Resident memory of a spare, with its supervisor",
-            f"{figure(each)} MB each, {spares} spares",
+            "Resident memory of an idle worker, with its supervisor",
+            f"{figure(each)} MB each, {idle} idle workers",
             "under 60 MB",
             each < 60,
         )

@@ -14,7 +14,7 @@ from ..demo import samples
 from ..sandbox import pool
 from ..tools.client import Delphi
 from .figures import Unmeasurable
-from .upstream import Upstream
+from .upstream import StandInProcess
 
 Call = tuple[str, dict[str, Any]]
 
@@ -53,7 +53,7 @@ class Rig:
             self.home = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="delphi-bench-"))
             )
-            self.upstream = stack.enter_context(contextlib.closing(Upstream()))
+            self.upstream = stack.enter_context(contextlib.closing(StandInProcess()))
             self._stack = stack.pop_all()
         policy = self.home / "policy.toml"
         policy.write_text(LIFTED)
@@ -91,7 +91,7 @@ class Rig:
         return found
 
     def rest(self) -> None:
-        """Have the idle time pass at once, and wait for the spares to leave."""
+        """Have the idle time pass at once, and wait for the idle workers to leave."""
         usual, pool.IDLE_SECONDS = pool.IDLE_SECONDS, 0.0
         try:
             wait_for(lambda: not self.processes(), 20)

@@ -44,7 +44,7 @@ class Holdings(NamedTuple):
 
 
 @dataclass
-class Report:
+class SoakReport:
     outcomes: Counter[str] = field(default_factory=Counter)  # "right", "wrong", or an error type
     kills: int = 0
     faults: int = 0
@@ -68,9 +68,9 @@ class Soak:
         self._dice = random.Random(rig.seed)  # nosec B311
         self._lock = threading.Lock()
         self._killed: list[psutil.Process] = []
-        self._report = Report()
+        self._report = SoakReport()
 
-    def run(self, calls: int) -> Report:
+    def run(self, calls: int) -> SoakReport:
         """The first fifth fills caches and free lists; growth is counted over the rest."""
         # In three rounds, since the allocator settles only once threads have come and gone.
         warm_up = [calls // 15] * 3

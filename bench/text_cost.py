@@ -6,13 +6,13 @@ from functools import partial
 from itertools import product
 from math import inf
 
-from ..delphi.entries import read_entry
+from ..delphi.cache.entries import read_entry
 from ..demo import StandIn, World, samples
-from ..fuzz.choices import Choices
 from ..fuzz.corpus import built_in
 from ..fuzz.generate.attacks import Attack
-from ..policy.allowance import text_allowance
+from ..fuzz.target import Choices
 from ..policy.networks import NETWORKS
+from ..policy.untrusted import text_allowance
 from ..tools.client import Delphi
 from .rig import Rig, answered
 

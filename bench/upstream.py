@@ -62,7 +62,7 @@ def many_markets(count: int, now: int | None = None) -> World:
     return world
 
 
-class Upstream:
+class StandInProcess:
     def __init__(self, markets: int = 0) -> None:
         """With `markets`, it serves that many in place of the samples."""
         command = [sys.executable, "-P", "-m", __name__, str(markets)]

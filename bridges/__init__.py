@@ -1,4 +1,6 @@
 """Bridges: other people's programs, run confined, and their tools offered through the gate.
 
-Internal. May import `gate`, `sandbox` and `policy`; knows no market and nothing of Hermes.
+`calls` is the path of a call, `session` is one process, and `traffic` is its only network. A
+program is assumed to be hostile: it never holds a secret, a model sees only what `pins` recorded of
+its tools, and no two callers share a process.
 """

@@ -19,19 +19,16 @@ from ..gate.pipeline import Pipeline
 from ..gate.runtime import Runtime, Runtimes
 from ..policy.bridges.model import Bridge
 from ..policy.decide import decide, require_bridge
-from ..policy.denials import Denial, needs_rule, raise_if_spent
-from ..policy.failure import Failure
+from ..policy.denials import Denial, Failure, needs_rule, raise_if_spent
 from ..policy.file import Policy, PolicyError, Role
 from ..policy.file.callers import LOCAL, is_anonymous
-from ..sandbox.confine.bridge import Profile
-from . import arguments, confined, offer, pins, results
-from .client import Declined, Json
-from .fault import BridgeFault
-from .names import Listed, declared, listed
+from ..sandbox.confine.bridge import BridgeSandbox
+from . import pins, results, schemas
+from .client import BridgeFault, Declined, Json
+from .pins import ListedTool, declared, listed
 from .script import Script
-from .session import Session
-from .sessions import Sessions
-from .survey import Survey, survey
+from .session import Session, Survey, profile_of, program_of, survey
+from .session_pool import Sessions
 from .traffic import Traffic
 
 _log = logging.getLogger(__name__)
@@ -45,7 +42,9 @@ class Bridges:
     ) -> None:
         self._pipeline, self._runtimes, self._taken = pipeline, runtimes, taken
         self._sessions: forks.PerProcess[Sessions[Session]] = forks.PerProcess(Sessions)
-        self._profiles: dict[object, tuple[object, Profile]] = {}  # each remembers its self-check
+        self._profiles: dict[
+            object, tuple[object, BridgeSandbox]
+        ] = {}  # each remembers its self-check
 
     def offered(self, caller: str) -> list[dict[str, Any]]:
         """The schemas of the tools that are open to this caller."""
@@ -56,7 +55,7 @@ class Bridges:
         return self.offered_to(policy, policy.roles[decide(policy, caller).role])
 
     def offered_to(self, policy: Policy, role: Role) -> list[dict[str, Any]]:
-        tools = offer.offered(policy, self._runtimes.current().data_dir, self._taken)
+        tools = pins.offered(policy, self._runtimes.current().data_dir, self._taken)
         return [schema for entry, schema in tools if role.has_bridge(entry.bridge.name)]
 
     def find(self, policy: Policy, name: str) -> "BridgedTool | None":
@@ -100,11 +99,11 @@ class Bridges:
             ) as session:
                 yield session
 
-    def _profile(self, call: Call, bridge: Bridge) -> Profile:
+    def _profile(self, call: Call, bridge: Bridge) -> BridgeSandbox:
         key, policy = (call.runtime, bridge.name), call.policy
-        made_for = confined.program(bridge, policy, call.settings), policy.sandbox.backend
+        made_for = program_of(bridge, policy, call.settings), policy.sandbox.backend
         if key not in self._profiles or self._profiles[key][0] != made_for:
-            profile = confined.profile(bridge, policy, call.settings)
+            profile = profile_of(bridge, policy, call.settings)
             profile.check()
             self._profiles[key] = made_for, profile
         return self._profiles[key][1]
@@ -113,7 +112,7 @@ class Bridges:
 @dataclass(frozen=True)
 class BridgedTool:
     name: str
-    entry: Listed
+    entry: ListedTool
     bridges: Bridges
 
     def parse(self, sent: object) -> object:
@@ -128,8 +127,8 @@ class BridgedTool:
         bridge, quotas, trace = self.entry.bridge, call.runtime.quotas, call.trace
         one_call = call.policy, call.allow, 1, Unit.BRIDGE_CALLS, bridge
         require_bridge(call.policy, call.allow, bridge.name)
-        pin = offer.pin_of(self.entry, call.runtime.data_dir)
-        given = arguments.parse(sent, pin.parameters)
+        pin = pins.pin_of(self.entry, call.runtime.data_dir)
+        given = schemas.parse_arguments(sent, pin.parameters)
         # It is asked again after the wait. Asked now, a refusal costs no wait.
         raise_if_spent(quotas.check(*one_call))
         trace.network = call.settings.network() if bridge.preset else None
@@ -151,7 +150,7 @@ class BridgedTool:
         return {"bridge": bridge.name, **answer, **refused}
 
 
-def _ask(session: Session, entry: Listed, pin: pins.Pin, given: Json, deadline: float) -> Json:
+def _ask(session: Session, entry: ListedTool, pin: pins.Pin, given: Json, deadline: float) -> Json:
     scrub = session.traffic.scrub
     try:
         if not session.keeps_to(entry.tool, pin, deadline):

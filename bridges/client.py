@@ -7,12 +7,130 @@ for the model, are dropped.
 """
 
 import json
-from typing import Any
+import os
+import re
+import select
+import time
+from typing import Any, Literal
 
-from ..policy.bridges import body
-from ..policy.denials import Denial
-from .fault import BridgeFault
-from .lines import Lines
+from ..policy.bridges import bodies
+from ..policy.denials import Denial, ErrorType, Failure
+
+# How a bridge's process can fail a call. After any of these it is ended, and started afresh.
+
+Reason = Literal["timeout", "crashed", "flood", "protocol", "version", "memory", "cpu", "threads"]
+
+# Only what may go differently in a new process is retryable.
+_FAULTS: dict[Reason, tuple[ErrorType, bool, str]] = {
+    "timeout": ("timeout", True, "did not answer in time"),
+    "crashed": ("upstream", True, "ended without answering"),
+    "flood": ("invalid_response", False, "wrote too much"),
+    "protocol": ("invalid_response", False, "wrote something that is not MCP"),
+    "version": ("invalid_response", False, "speaks no version of MCP that is known here"),
+    "memory": ("upstream", False, "used too much memory"),
+    "cpu": ("upstream", False, "used too much processor time"),
+    "threads": ("upstream", False, "started too many threads"),
+}
+_LIMITS: dict[str, Reason] = {
+    "memory": "memory",
+    "cpu": "cpu",
+    "threads": "threads",
+    "time": "timeout",
+}
+# The kernel's limit ends in a plain crash, which only the runtime's last words tell from another.
+_OUT_OF_MEMORY = re.compile(r"out of memory|allocation failed|bad_alloc|MemoryError")
+
+
+class BridgeFault(Failure):
+    def __init__(self, reason: Reason) -> None:
+        error_type, retryable, what = _FAULTS[reason]
+        message = f"The bridge's program {what}. The next call starts it afresh."
+        super().__init__(error_type, message, retryable=retryable, reason=f"bridge_{reason}")
+        self.reason, self.what = reason, what
+
+    def because(self, exceeded: str | None, last_words: str) -> "BridgeFault":
+        """A crash, named after the limit that caused it if one did."""
+        if self.reason != "crashed":
+            return self
+        if exceeded is None and _OUT_OF_MEMORY.search(last_words):
+            exceeded = "memory"
+        return BridgeFault(_LIMITS.get(exceeded or "", "crashed"))
+
+
+# Lines to and from a program that may stall, flood or never read. Nothing here blocks for ever.
+
+MAX_BYTES = 4 << 20  # for one request, on standard output and standard error together
+_KEPT_ERRORS = 2000  # bytes
+_CHUNK = 1 << 16
+
+
+class Lines:
+    """Over three non-blocking descriptors, which it does not close. For one thread at a time."""
+
+    def __init__(self, stdin: int, stdout: int, stderr: int) -> None:
+        self._stdin, self._stdout, self._stderr = stdin, stdout, stderr
+        self._unsent = bytearray()
+        self._received = bytearray()
+        self._searched = 0  # how much of `_received` is known to hold no line end
+        self._room = MAX_BYTES
+        self._errors_open = True
+        #: The end of its standard error. Untrusted: for the operator, never for a result.
+        self.last_words = b""
+
+    def renew(self) -> None:
+        """Gives the program a new allowance of output."""
+        self._room = MAX_BYTES - len(self._received)
+
+    def send(self, line: bytes) -> None:
+        """Written during `receive`, so a program that writes before it reads blocks nobody."""
+        self._unsent += line + b"\n"
+
+    def receive(self, deadline: float) -> bytes:
+        while (line := self._take()) is None:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise BridgeFault("timeout")
+            self._move(left)
+        return line
+
+    def _take(self) -> bytes | None:
+        if (end := self._received.find(b"\n", self._searched)) < 0:
+            self._searched = len(self._received)
+            return None
+        line = bytes(self._received[:end])
+        del self._received[: end + 1]
+        self._searched = 0
+        return line
+
+    def _move(self, seconds: float) -> None:
+        """Reads and writes what is ready."""
+        poll = select.poll()
+        poll.register(self._stdout, select.POLLIN)
+        if self._errors_open:
+            poll.register(self._stderr, select.POLLIN)
+        if self._unsent:
+            poll.register(self._stdin, select.POLLOUT)
+        ready = dict(poll.poll(seconds * 1000))
+        if self._stderr in ready:
+            chunk = self._read(self._stderr)
+            self._errors_open = bool(chunk)
+            self.last_words = (self.last_words + chunk)[-_KEPT_ERRORS:]
+        if self._stdout in ready:
+            if not (chunk := self._read(self._stdout)):
+                raise BridgeFault("crashed")
+            self._received += chunk
+        if self._stdin in ready:
+            try:
+                del self._unsent[: os.write(self._stdin, self._unsent)]
+            except BrokenPipeError:
+                self._unsent.clear()  # what it wrote before it left may still be the answer
+
+    def _read(self, descriptor: int) -> bytes:
+        chunk = os.read(descriptor, _CHUNK)
+        self._room -= len(chunk)
+        if self._room < 0:
+            raise BridgeFault("flood")
+        return chunk
+
 
 Json = dict[str, Any]
 
@@ -119,7 +237,7 @@ class Client:
 def _parse(line: bytes) -> Json:
     """As strictly as a request's body, and within the same bounds."""
     try:
-        message = body.read(line)
+        message = bodies.read_json(line)
     except Denial:
         message = None
     if not (isinstance(message, dict) and message.get("jsonrpc") == "2.0"):

@@ -5,11 +5,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..gate.encoding import ROW_BUDGET
-from ..policy.failure import Failure
+from ..gate.results import ROW_BUDGET
+from ..policy.denials import Failure
 from ..policy.untrusted import Untrusted
-from .client import Json
-from .fault import BridgeFault
+from .client import BridgeFault, Json
 
 # In characters. One may take twelve as JSON, so a text gets the first limit at which it fits.
 TEXT_LIMITS = (24_000, 12_000, 5_000, 2_500)

@@ -10,11 +10,11 @@ from typing import Any
 
 from ..gate.call import Call
 from ..policy.decide import require_bridge
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from ..policy.text import reveal
 from ..sandbox.confine.bridge import Running
-from . import confined
-from .names import declared
+from . import session
+from .pins import declared
 from .traffic import Traffic
 
 _CHUNK = 1 << 16
@@ -40,7 +40,7 @@ class Script:
         policy, trace = call.policy, call.trace
         bridge = declared(policy, self.bridge)
         require_bridge(policy, call.allow, bridge.name)
-        profile = confined.profile(bridge, policy, call.settings)
+        profile = session.profile_of(bridge, policy, call.settings)
         traffic = Traffic(bridge, policy, call.runtime, call.upstream.broker)
         with (
             traffic.call(policy, call.allow, math.inf) as tally,

@@ -1,25 +1,59 @@
-"""One caller's process of one bridge, and the MCP conversation with it. For one thread at a time.
+"""One process of one bridge: how it is confined, and the MCP conversation with it."""
 
-The tools are listed again before every call, since a program need not announce a change. That also
-finds a process that died while idle, before the call has been sent and could be run twice.
-"""
-
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from ..sandbox.confine.bridge import Profile, Running
+from ..gate.lease import Upstream
+from ..gate.runtime import Runtime
+from ..gate.settings import Settings
+from ..home.config import root_home
+from ..policy.bridges.model import Bridge
+from ..policy.decide import decide, require_bridge
+from ..policy.denials import Failure
+from ..policy.file import Policy
+from ..policy.file.callers import LOCAL
+from ..sandbox.confine.bridge import BridgeSandbox, Program, Running
 from . import pins
-from .client import Client, Json
-from .fault import BridgeFault
-from .lines import Lines
+from .client import BridgeFault, Client, Json, Lines
 from .traffic import Traffic
+
+# A bridge's table as the sandbox takes it.
+
+
+def program_of(bridge: Bridge, policy: Policy, settings: Settings) -> Program:
+    return Program(bridge.command, bridge.read, _private(policy, settings))
+
+
+def profile_of(bridge: Bridge, policy: Policy, settings: Settings) -> BridgeSandbox:
+    return BridgeSandbox(
+        program_of(bridge, policy, settings), policy.sandbox.backend, settings.environ
+    )
+
+
+def _private(policy: Policy, settings: Settings) -> tuple[Path, ...]:
+    """What no `read` may expose. Other Hermes profiles hold keys too, so their homes count."""
+    home = settings.home().absolute()
+    usual = Settings({"HOME": settings.environ.get("HOME", "")}).home()
+    ours = (settings.data_dir(), settings.policy_path()[0], policy.audit.file)
+    return tuple(
+        dict.fromkeys(path.absolute() for path in (home, root_home(home), usual, *ours) if path)
+    )
+
+
+# One caller's process of one bridge, and the MCP conversation with it. For one thread at a time.
+#
+# The tools are listed again before every call, since a program need not announce a change. That
+# also finds a process that died while idle, before the call has been sent and could be run twice.
 
 WAKE_SECONDS = 5.0  # for an idle process to answer, before another takes its place
 
 
 class Session:
-    def __init__(self, profile: Profile, traffic: Traffic) -> None:
+    def __init__(self, profile: BridgeSandbox, traffic: Traffic) -> None:
         self.profile, self.traffic = profile, traffic
         #: The end of the standard error of a process that failed. Untrusted, and for the operator.
         self.last_words = ""
@@ -75,3 +109,36 @@ class Session:
             self.last_words = client.lines.last_words.decode(errors="replace")
             self.end()
             raise fault.because(running.exceeded, self.last_words) from None
+
+
+# `bridge pin`: start a program once, confined, and ask it for its tools.
+
+SECONDS = 60.0  # a first start reads every file from a cold disk
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All of it is the program's own, and untrusted."""
+
+    tools: dict[str, Json] = field(default_factory=dict)
+    fault: BridgeFault | None = None
+    last_words: str = ""
+
+
+def survey(bridge: Bridge, policy: Policy, runtime: Runtime, upstream: Upstream) -> Survey:
+    allow = decide(policy, LOCAL)
+    require_bridge(policy, allow, bridge.name)
+    profile = profile_of(bridge, policy, runtime.settings)
+    session = Session(profile, Traffic(bridge, policy, runtime, upstream.broker))
+    deadline = time.monotonic() + SECONDS
+    try:
+        with session.traffic.call(policy, allow, deadline):
+            try:
+                tools = session.tools(deadline)
+            except BridgeFault as fault:
+                return Survey(fault=fault, last_words=session.traffic.scrub(session.last_words))
+            if session.traffic.scrub(said := json.dumps(tools)) != said:
+                raise Failure("internal", "The program's descriptions hold one of your secrets.")
+            return Survey(tools)
+    finally:
+        session.end()

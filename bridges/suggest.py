@@ -5,16 +5,99 @@ whatever could write is commented out.
 """
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
 
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from ..gate.audit.file import AuditFileError, append
 from ..gate.settings import Settings
-from ..policy.bridges import delphi, jsonrpc, paths, preset, risks
+from ..policy.bridges import bodies, delphi, risks
+from ..policy.bridges.decide import ParsedRequest
 from ..policy.bridges.model import Bridge, Rule
-from ..policy.file import Policy
+from ..policy.bridges.request import path_matches, path_pattern, path_segments
+from ..policy.denials import Denial, Failure, needs_rule
+from ..policy.file import Policy, values
 from ..policy.networks import Network
-from . import refused
-from .refused import RefusedRequest
+
+# The requests of a bridge that no rule allowed, kept for `bridge suggest`. None was sent.
+#
+# One line of JSON each, with no query, header or body. The audit trail has no paths, since a path
+# can hold a user's words; this file has them, so it is private, small, and safe to delete.
+
+MAX_BYTES = 256 * 1024  # then the file becomes the one older copy
+
+_log = logging.getLogger(__name__)
+
+
+class RefusedRequest(BaseModel):
+    """The program chose all of this, so each part must be something that a rule could say."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: Literal[1] = 1
+    host: Annotated[str, AfterValidator(values.host)]
+    method: Annotated[str, AfterValidator(values.method)]
+    path: Annotated[str, AfterValidator(path_pattern)]
+    rpc: tuple[Annotated[str, AfterValidator(values.rpc_method)], ...] = Field((), max_length=100)
+    contracts: tuple[Annotated[str, Field(pattern=r"^0x[0-9a-f]{40}$")], ...] = Field(
+        (), max_length=256
+    )
+    graphql: bool = False
+
+
+def describe_refused(reading: ParsedRequest, failure: Failure) -> RefusedRequest | None:
+    """None if no rule could allow the request."""
+    asked = reading.asked
+    # A "*" in a path would become a wildcard in the draft.
+    if not needs_rule(failure) or "*" in asked.path or not asked.method.isupper():
+        return None
+    found: dict[str, object] = {"host": asked.host, "method": asked.method, "path": asked.path}
+    if asked.method == "POST" and "?" not in asked.target:
+        with suppress(Denial):
+            found["rpc"] = sorted({call["method"] for call in reading.calls})
+            found["contracts"] = sorted(reading.contracts)
+        with suppress(Denial):
+            reading.check_graphql()
+            found["graphql"] = True
+    try:
+        return RefusedRequest.model_validate(found)
+    except ValidationError:
+        return None
+
+
+def refused_file(settings: Settings, bridge: str) -> Path:
+    return settings.data_dir() / "refused" / f"{bridge}.jsonl"
+
+
+def keep_refused(file: Path, refused: RefusedRequest) -> None:
+    try:
+        with suppress(FileNotFoundError):
+            if file.stat().st_size > MAX_BYTES:
+                file.replace(_older(file))
+        append(file, json.dumps(refused.model_dump(), separators=(",", ":")))
+    except (OSError, AuditFileError) as error:
+        _log.warning("A refused request was not kept in %s: %s", file, error)
+
+
+def read_refused(file: Path) -> Iterator[RefusedRequest | None]:
+    """Oldest first, with None for a line that is damaged or of a newer version. Raises OSError."""
+    for path in (_older(file), file):
+        with suppress(FileNotFoundError), path.open("rb") as lines:
+            for line in filter(bytes.strip, lines):
+                try:
+                    yield RefusedRequest.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+                except ValidationError:
+                    yield None
+
+
+def _older(file: Path) -> Path:
+    return file.with_name(f"{file.name}.1")
+
 
 MAX_RULES = 40
 MAX_PATHS = 40  # in one rule
@@ -23,9 +106,9 @@ _SIBLINGS = 3  # this many paths that differ only in their last segment become o
 
 def draft(bridge: Bridge, policy: Policy, settings: Settings) -> str:
     """TOML to add to the policy file. Raises OSError, and `Failure` for a bad setting."""
-    lines = list(refused.read(refused.file_of(settings, bridge.name)))
+    lines = list(read_refused(refused_file(settings, bridge.name)))
     network = policy.network(settings.network())
-    rules = preset.rules(bridge, network)
+    rules = delphi.rules_of(bridge, network)
     wanted = [each for each in dict.fromkeys(lines) if each and not _allowed(each, rules)]
     drafts = list(_rules(wanted))
     if drafts:
@@ -48,11 +131,11 @@ def draft(bridge: Bridge, policy: Policy, settings: Settings) -> str:
 
 def _allowed(request: RefusedRequest, rules: Iterable[Rule]) -> bool:
     """Whether a rule has been added for it since."""
-    parts = paths.segments(request.path) or []
+    parts = path_segments(request.path) or []
     return any(
         rule.host == request.host
         and request.method in rule.methods
-        and any(paths.matches(path, parts) for path in rule.paths)
+        and any(path_matches(path, parts) for path in rule.paths)
         and (not rule.graphql or request.graphql)
         and (rule.rpc is None or (request.rpc and set(request.rpc) <= set(rule.rpc)))
         and (rule.contracts is None or set(request.contracts) <= set(rule.contracts))
@@ -64,7 +147,7 @@ def _rules(requests: Iterable[RefusedRequest]) -> Iterator[Rule]:
     groups: dict[tuple[object, ...], list[RefusedRequest]] = defaultdict(list)
     for each in requests:
         # Reads and writes stay apart, so that the reads can be taken without the writes.
-        kind = (each.path, all(map(jsonrpc.reads, each.rpc))) if each.rpc else each.graphql
+        kind = (each.path, all(map(bodies.only_reads, each.rpc))) if each.rpc else each.graphql
         groups[each.host, each.method, kind].append(each)
     for group in groups.values():
         first = group[0]
@@ -86,7 +169,7 @@ def _patterns(seen: Sequence[str]) -> tuple[str, ...]:
     for path in seen:
         folder, _, last = path.rpartition("/")
         # "*" takes no empty segment and no escaped slash.
-        by_folder[folder if paths.matches("/*", paths.segments(f"/{last}") or []) else ""] += [path]
+        by_folder[folder if path_matches("/*", path_segments(f"/{last}") or []) else ""] += [path]
     return _sorted(
         f"{folder}/*" if folder and len(group) >= _SIBLINGS else path
         for folder, group in by_folder.items()

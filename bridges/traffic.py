@@ -6,6 +6,8 @@ room. None of those sends anything. What passes goes through the same broker as 
 and its reply is scrubbed.
 """
 
+import json
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,23 +22,46 @@ from ..gate.explain import as_failure
 from ..gate.quota.memory import MemoryStore
 from ..gate.runtime import Runtime
 from ..gate.settings import BadSetting
-from ..policy.bridges import delphi, headers, placeholders, preset
-from ..policy.bridges.decide import Passed, Reading, match_rule
+from ..policy.bridges import delphi, placeholders
+from ..policy.bridges.decide import ParsedRequest, Passed, match_rule
 from ..policy.bridges.model import METHODS, Bridge
-from ..policy.bridges.request import Asked
+from ..policy.bridges.request import BridgeRequest, incoming_headers
 from ..policy.decide import Allow, decide, key_for
-from ..policy.denials import Denial, raise_if_spent
-from ..policy.failure import Failure
+from ..policy.denials import Denial, Failure, raise_if_spent
 from ..policy.file import Policy
-from ..policy.networks import DEFAULT_NETWORK, Network
-from ..policy.routes import Route, endpoints
+from ..policy.networks import DEFAULT_NETWORK, Network, Route, endpoints
 from ..policy.secrets import long_words
 from ..sandbox.confine import bridge as confinement
 from ..sandbox.egress.broker import Broker
 from ..sandbox.egress.inbound import Inbound
 from ..sandbox.egress.transport import Reply, Request
-from . import refusals, refused
+from . import suggest
 from .keys import Keys
+
+# What a program is told when the broker answers in the host's place.
+
+_STATUS = {"forbidden": 403, "config": 403, "rate_limited": 429, "timeout": 504}
+# Clients show the message of either code, and retry neither.
+_NOT_AVAILABLE, _SERVER_ERROR = -32601, -32000
+
+
+def _refusal_reply(failure: Failure, reading: ParsedRequest | None = None) -> Reply:
+    status, code = _STATUS.get(failure.error_type, 502), failure.code
+    opening = "Refused" if status < 500 else "Failed"
+    message = f"{opening} at the hermes-gensyn-delphi broker: {failure.message}"
+    headers = [("content-type", "application/json"), ("x-broker-reason", code)]
+    if wait_ms := failure.extras.get("retry_after_ms"):
+        headers.append(("retry-after", str(math.ceil(wait_ms / 1000))))
+    # Clients look for the text under one of these two keys.
+    answer: object = {"message": message, "error": message, "reason": code}
+    with suppress(Denial):
+        if reading and reading.asked.body and all("jsonrpc" in call for call in reading.calls):
+            number = _NOT_AVAILABLE if failure.error_type == "forbidden" else _SERVER_ERROR
+            error = {"code": number, "message": message}
+            each = [{"jsonrpc": "2.0", "id": c.get("id"), "error": error} for c in reading.calls]
+            status, answer = 200, each if isinstance(reading.json, list) else each[0]
+    return Reply(status, headers, json.dumps(answer).encode())
+
 
 # Refusals cost the program nothing, so without a bound it could flush the audit trail.
 RECORDED = Counter("refusals", "", MINUTE, 60)
@@ -45,7 +70,7 @@ _FLOOD_PAUSE_SECONDS = 0.05  # nor should it keep the host busy
 
 
 @dataclass
-class Tally:
+class CallTraffic:
     """What one call's requests came to."""
 
     requests: int = 0
@@ -62,7 +87,7 @@ class _Call:
     deadline: float
     delphi_keys: dict[str, str] = field(repr=False)  # by variable
     bound: dict[str, str | BadSetting] = field(repr=False)  # by variable
-    tally: Tally = field(default_factory=Tally)
+    tally: CallTraffic = field(default_factory=CallTraffic)
 
 
 class Traffic:
@@ -70,18 +95,22 @@ class Traffic:
         self._bridge, self._broker, self._quotas = bridge, broker, runtime.quotas
         self._settings = settings = runtime.settings
         self._network = self._current(policy)
-        self._rules = preset.rules(bridge, self._network)
+        self._rules = delphi.rules_of(bridge, self._network)
         self._keys = Keys(settings)
-        self._refused: Path = refused.file_of(settings, bridge.name)
+        self._refused: Path = suggest.refused_file(settings, bridge.name)
         self._recorded = MemoryStore()
         self._call: _Call | None = None  # the latest, which may be over
         self._stand_ins: dict[str, str] = {}
         self._scrubber = placeholders.Scrubber({})
         self._placeholders = {r.secret.seen_as: placeholders.new() for r in self._rules if r.secret}
 
-        self.env = {**preset.variables(bridge, self._network), **bridge.env, **self._placeholders}
+        self.env = {
+            **delphi.preset_variables(bridge, self._network),
+            **bridge.env,
+            **self._placeholders,
+        }
         inbound = Inbound(frozenset(rule.host for rule in self._rules), self)
-        self.route = confinement.Route(inbound.certificate, inbound.serve)
+        self.route = confinement.BrokerRoute(inbound.certificate, inbound.serve)
 
     def fits(self, policy: Policy) -> bool:
         """Whether the process was started for what the policy now says."""
@@ -89,7 +118,7 @@ class Traffic:
         return same and self._current(policy) == self._network
 
     @contextmanager
-    def call(self, policy: Policy, allow: Allow, deadline: float) -> Iterator[Tally]:
+    def call(self, policy: Policy, allow: Allow, deadline: float) -> Iterator[CallTraffic]:
         """Lets requests through on this caller's behalf. Enter it on the caller's thread."""
         call = _Call(policy, allow, deadline, delphi_keys(self._settings, policy), {})
         known = dict.fromkeys(call.delphi_keys.values(), "[redacted]")
@@ -122,8 +151,8 @@ class Traffic:
         data = text.encode(errors="surrogatepass")
         return self._scrubbed(data, "result").decode(errors="surrogatepass")
 
-    def answer(self, asked: Asked) -> Reply:
-        reading, call = Reading(asked), self._call
+    def answer(self, asked: BridgeRequest) -> Reply:
+        reading, call = ParsedRequest(asked), self._call
         sent: list[Request] = []
         try:
             if not call or call.deadline <= time.monotonic():
@@ -132,13 +161,15 @@ class Traffic:
         except Exception as error:
             failure = as_failure(error)
         self._record(failure, call, asked.host, reading, sent=bool(sent))
-        return refusals.reply(failure, reading)
+        return _refusal_reply(failure, reading)
 
     def unreadable(self, refusal: Denial, host: str | None) -> Reply:
         self._record(refusal, self._call, host)
-        return refusals.reply(refusal)
+        return _refusal_reply(refusal)
 
-    def _relay(self, passed: Passed, reading: Reading, call: _Call, sent: list[Request]) -> Reply:
+    def _relay(
+        self, passed: Passed, reading: ParsedRequest, call: _Call, sent: list[Request]
+    ) -> Reply:
         needs = delphi.needs(reading, self._network)
         if needs and passed.rule.preset and needs.network not in (None, self._network.name):
             raise Denial("bad_header", "X-Delphi-Mode must be that of the bridge's network.")
@@ -160,13 +191,15 @@ class Traffic:
         deadline = min(call.deadline, time.monotonic() + DEADLINE_SECONDS)
         reply = self._broker.send(request, deadline, owner=call.allow.is_owner)
 
-        kept = headers.incoming(reply.headers, signed_in=filled is not passed.request)
+        kept = incoming_headers(reply.headers, signed_in=filled is not passed.request)
         block = "\n".join(f"{name}:{value}" for name, value in kept).encode("latin-1")
         lines = self._scrubbed(block, "reply").decode("latin-1").split("\n") if kept else []
         returned = [(name, value) for name, _, value in (line.partition(":") for line in lines)]
         return Reply(reply.status, returned, self._scrubbed(reply.body, "reply"))
 
-    def _with_secret(self, passed: Passed, call: _Call, needs: delphi.Needs | None) -> Asked:
+    def _with_secret(
+        self, passed: Passed, call: _Call, needs: delphi.Needs | None
+    ) -> BridgeRequest:
         request, secret = passed.request, passed.rule.secret
         if not secret:
             return request
@@ -181,7 +214,7 @@ class Traffic:
             raise value
         return placeholders.swap(request, secret.header, placeholder, value)
 
-    def _addressed(self, asked: Asked, *, preset_rpc: bool) -> Request:
+    def _addressed(self, asked: BridgeRequest, *, preset_rpc: bool) -> Request:
         request = Request(
             asked.method,
             asked.host,
@@ -210,7 +243,7 @@ class Traffic:
         failure: Failure,
         call: _Call | None,
         host: str | None,
-        reading: Reading | None = None,
+        reading: ParsedRequest | None = None,
         *,
         sent: bool = False,
     ) -> None:
@@ -232,8 +265,8 @@ class Traffic:
             reason=reason,
             request={"host": host, "method": method},
         )
-        if reading and (described := refused.describe(reading, failure)):
-            refused.keep(self._refused, described)
+        if reading and (described := suggest.describe_refused(reading, failure)):
+            suggest.keep_refused(self._refused, described)
 
     def _current(self, policy: Policy) -> Network:
         """Only the preset needs the setting to be right."""

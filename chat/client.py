@@ -12,11 +12,19 @@ from typing import Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from .contract import MAX_CURSOR, URL_SETTING, ChatError, Message, Page, Receipt
-from .outbox import Outbox
-from .request import TIMEOUT_SECONDS, Wire
-from .session import FOLDER_NAME, SHELL, Session, SessionFile
-from .text import checked_client_id, checked_text, refuse_secrets
+from .client_state import FOLDER_NAME, SHELL, SessionFile, ThreadState, UnsentMessages
+from .contract import (
+    MAX_CURSOR,
+    URL_SETTING,
+    ChatError,
+    Message,
+    Page,
+    Receipt,
+    checked_client_id,
+    checked_text,
+    refuse_secrets,
+)
+from .request import TIMEOUT_SECONDS, ChatConnection
 
 PATIENCE_SECONDS = 660.0  # a whole rate window, and the backoff after it
 BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
@@ -58,13 +66,15 @@ class ChatClient:
         url = environ.get(URL_SETTING, "").strip() if url is None else url
         if not url:
             raise ChatError("config", f"{URL_SETTING} is not set. Set it to the server's address.")
-        self._wire = Wire(url, environ, timeout)
+        self._wire = ChatConnection(url, environ, timeout)
         self._file = SessionFile(Path(folder or _default_folder(environ)), self._wire.url, name)
         self._keys = (*keys, environ.get("DELPHI_API_ACCESS_KEY", "").strip())
         self._patience = patience
         self._on_wait = on_wait
-        self._own: Session | None = None
-        self.outbox = Outbox(self._file.path)  # internal: for the shell commands and the tool
+        self._own: ThreadState | None = None
+        self.outbox = UnsentMessages(
+            self._file.path
+        )  # internal: for the shell commands and the tool
 
     def send(
         self,
@@ -115,7 +125,7 @@ class ChatClient:
         reading = Reading(page, page.cursor)
         yield reading
         if self._own:
-            self._own = Session(session.token, max(session.cursor, reading.cursor))
+            self._own = ThreadState(session.token, max(session.cursor, reading.cursor))
         self._file.advance(session, reading.cursor)
 
     def history(self, *, mark_read: bool = False) -> Iterator[Message]:

@@ -4,15 +4,16 @@ The server, the gateway adapter and the operator's commands share nothing but th
 """
 
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from ..base.stored import Database, Format, StoreError
-from . import shares, spare
+from . import shares
 from .contract import ChatError
 
 VERSION = 1
@@ -77,7 +78,7 @@ class ChatDatabase:
             for statement in shares.SCHEMA if create else ():
                 sql.execute(statement)
         if create:
-            spare.keep(path)
+            keep_disk_reserve(path)
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -113,3 +114,32 @@ def expanded(path: Path) -> Path:
         return path.expanduser()
     except RuntimeError:
         raise ChatError("config", f"{path} is in a home folder that does not exist.") from None
+
+
+# A file beside the database that holds room on the disk for `chat prune`.
+#
+# SQLite must write to its log before it can delete anything, so a full disk would stop it.
+
+DISK_RESERVE_BYTES = 1024 * 1024
+
+
+def keep_disk_reserve(database: Path) -> None:
+    """Takes at most half of what is free. If the disk has nothing to give, the chat still runs."""
+    with suppress(OSError), open(_reserve_path(database), "ab", opener=_private) as file:
+        wanted = min(DISK_RESERVE_BYTES - file.tell(), shutil.disk_usage(database).free // 2)
+        # Random, because a disk that compresses would store zeros in no room at all.
+        file.write(os.urandom(max(0, wanted)))
+
+
+def release_disk_reserve(database: Path) -> None:
+    with suppress(OSError):
+        _reserve_path(database).unlink()
+
+
+def _reserve_path(database: Path) -> Path:
+    real = database.resolve()
+    return real.with_name(f"{real.name}-spare")
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)

@@ -9,9 +9,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from . import shares
-from .contract import MAX_CURSOR, MAX_REPLY, ChatError, Receipt
+from .contract import MAX_CURSOR, MAX_REPLY, ChatError, Receipt, checked_text, cleaned
 from .database import ChatDatabase
-from .text import checked_text, cleaned
 from .threads import append
 
 DAY_MS = 24 * 60 * 60 * 1000
@@ -34,7 +33,7 @@ class Waiting:
 
 
 @dataclass(frozen=True)
-class Totals:
+class InboxTotals:
     threads: int
     waiting: int
     left_for_a_person: int
@@ -145,13 +144,15 @@ class Inbox:
         with self._database.transaction(write=True) as sql:
             sql.execute("UPDATE inbox SET retry_at = 0 WHERE retry_at > 0")
 
-    def totals(self) -> Totals:
+    def totals(self) -> InboxTotals:
         with self._database.transaction() as sql:
             (threads,) = sql.execute("SELECT count(*) FROM threads").fetchone()
             waiting, left = sql.execute(
                 "SELECT count(*), total(attempts >= ?) FROM inbox", (MAX_ATTEMPTS,)
             ).fetchone()
-            return Totals(threads, waiting, int(left), _turns_today(sql, self._database.clock()))
+            return InboxTotals(
+                threads, waiting, int(left), _turns_today(sql, self._database.clock())
+            )
 
 
 def _turns_today(sql: sqlite3.Connection, now: int) -> int:

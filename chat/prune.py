@@ -8,9 +8,8 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
-from . import spare
 from .contract import ChatError
-from .database import ChatDatabase, wall_clock
+from .database import ChatDatabase, keep_disk_reserve, release_disk_reserve, wall_clock
 from .inbox import DAY_MS
 from .threads import ROW_BYTES
 
@@ -24,10 +23,10 @@ def prune(path: Path, days: int, clock: Callable[[], int] = wall_clock) -> int:
     try:
         with _opened(path) as database:
             try:
-                spare.release(path)
+                release_disk_reserve(path)
                 pruning.run(database)
             finally:
-                spare.keep(path)
+                keep_disk_reserve(path)
     except ChatError as error:
         if not _is_out_of_room(error):
             raise
@@ -45,7 +44,7 @@ def _opened(path: Path) -> ChatDatabase:
     except ChatError as error:
         if not _is_out_of_room(error):
             raise
-    spare.release(path)  # even to open it, SQLite needs room for the index of its log
+    release_disk_reserve(path)  # even to open it, SQLite needs room for the index of its log
     return ChatDatabase(path)
 
 

@@ -76,7 +76,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Wire:
+class ChatConnection:
     def __init__(self, url: str, environ: Mapping[str, str], timeout: float) -> None:
         self.url = server_url(url)
         self._timeout = timeout

@@ -1,14 +1,20 @@
 """The four routes. All that a request carries is checked here before the store sees it."""
 
 import asyncio
+import base64
+import hashlib
 import json
 import logging
+import math
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
@@ -16,11 +22,131 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from . import page
-from .contract import MAX_BODY, MAX_CURSOR, STATUS, TOKEN, ChatError
-from .text import checked_client_id, checked_text
+from ..base.bounded import BoundedMap
+from .contract import (
+    MAX_BODY,
+    MAX_CURSOR,
+    SENDS_PER_ADDRESS,
+    SENDS_PER_THREAD,
+    STATUS,
+    TOKEN,
+    WINDOW_SECONDS,
+    ChatError,
+    checked_client_id,
+    checked_text,
+)
 from .threads import Threads
-from .throttle import Network, Throttle, sender_address
+
+# The web terminal as one response, and the policy that lets nothing else run in it.
+
+_WEB = Path(__file__).with_name("web")
+_IMPORT = re.compile(r'^import \{[\w\s,]+\} from "\./([\w.]+)";\n', re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
+
+
+def terminal_page() -> tuple[str, str]:
+    """The page and its Content-Security-Policy.
+
+    Script and style are inlined and pinned by hash, so a throttling proxy cannot serve half a page.
+    """
+    script, style = _joined("main.js", set()), _read("terminal.css")
+    page = (
+        _read("index.html")
+        .replace("<style></style>", f"<style>{style}</style>")
+        .replace('<script type="module"></script>', f'<script type="module">{script}</script>')
+    )
+    policy = (
+        f"default-src 'none'; script-src {_pinned(script)}; style-src {_pinned(style)}; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    )
+    return page, policy
+
+
+def contract_text() -> str:
+    return _read("chat-contract.md")
+
+
+def _joined(name: str, seen: set[str]) -> str:
+    """A module after those that it imports, each once, without their `import` and `export`."""
+    if name in seen:
+        return ""
+    seen.add(name)
+    source = _read(name)
+    imported = "".join(_joined(other, seen) for other in _IMPORT.findall(source))
+    return imported + _EXPORT.sub("", _IMPORT.sub("", source))
+
+
+def _read(name: str) -> str:
+    return (_WEB / name).read_text(encoding="utf-8")
+
+
+def _pinned(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+# Whose send it is, and whether they have sent too many.
+
+Network = IPv4Network | IPv6Network
+
+MAX_SENDERS = 20_000
+
+
+class Throttle:
+    """Moving windows on the monotonic clock. Only admitted sends count, and only they use memory.
+
+    `limits` is not used here: its memory store has no bound on keys and follows the wall clock.
+    """
+
+    def __init__(
+        self, clock: Callable[[], float] = time.monotonic, max_senders: int = MAX_SENDERS
+    ) -> None:
+        self._clock = clock
+        # Forgetting the quietest sender is better than refusing every new one.
+        self._sends: BoundedMap[tuple[str, str], list[float]] = BoundedMap(max_senders)
+
+    def __len__(self) -> int:
+        return len(self._sends)
+
+    def admit(self, address: str, thread: str) -> None:
+        """Counts one send against both limits or against neither. Not thread-safe."""
+        now = self._clock()
+        limits = {("thread", thread): SENDS_PER_THREAD, ("address", address): SENDS_PER_ADDRESS}
+        ends = {key: [end for end in self._sends.get(key, ()) if end > now] for key in limits}
+        spent = [(ends[key][0], key) for key, limit in limits.items() if len(ends[key]) >= limit]
+        if spent:
+            free_at, key = max(spent)
+            raise ChatError(
+                "rate_limited",
+                f"One {key[0]} may send {limits[key]} messages in {WINDOW_SECONDS // 60} minutes.",
+                retry_after_ms=math.ceil((free_at - now) * 1000),
+            )
+        for key in limits:
+            self._sends[key] = [*ends[key], now + WINDOW_SECONDS]
+
+
+def sender_address(peer: str, forwarded_for: Iterable[str], proxies: Sequence[Network]) -> str:
+    """The nearest hop that is not a listed proxy. Whatever stands left of it, it could forge."""
+    address = _parsed(peer)
+    hops = ",".join(forwarded_for).split(",")
+    while hops and address and any(address in proxy for proxy in proxies):
+        hop = _parsed(hops.pop())
+        if hop is None:
+            break
+        address = hop
+    if isinstance(address, IPv6Address):
+        # One subscriber is given a whole /64.
+        return str(IPv6Network((int(address), 64), strict=False))
+    return str(address)
+
+
+def _parsed(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(text.strip())
+    except ValueError:
+        return None
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
 
 BODY_SECONDS = 10.0
 _LINGER_SECONDS = 2.0
@@ -41,8 +167,8 @@ def application(writer: Threads, reader: Threads, proxies: Sequence[Network] = (
     """`writer` and `reader` have a connection each, so that no poll waits for the disk to sync."""
     throttle = Throttle()
     writing, reading = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-    html, policy = page.terminal()
-    contract_page = page.contract()
+    html, policy = terminal_page()
+    contract_page = contract_text()
 
     async def send(request: Request) -> Response:
         token = _token(request)

@@ -3,26 +3,49 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ..gate.call import Call
 from ..gate.explain import malformed, no_contract
 from ..policy.abi import Returned, decode_multicall
 from ..policy.contracts import ContractCall
-from ..policy.failure import ErrorType, Failure
-from ..policy.networks import Subgraph
-from ..policy.queries import Query
-from ..policy.reads import ChainRead, GraphRead, RestRead
-from ..policy.routes import Route, subgraph_route
-from . import competition
+from ..policy.denials import ErrorType, Failure
+from ..policy.networks import Route, Subgraph, subgraph_route
+from ..policy.reads import ChainRead, GraphRead, Query, RestRead
+
+# Which competition the API is asked about, and what to say when it has nothing.
+#
+# With no competition active, the API gives an empty list and no other sign.
+
+CompetitionNotice = Literal[
+    "There is no active competition, or it has no such market. See DELPHI_COMPETITION_ID.",
+    "The competition that DELPHI_COMPETITION_ID names does not exist, or has no such market.",
+]
+
+
+def chosen(call: Call) -> dict[str, str]:
+    """The query parameter, if the operator named a competition."""
+    named = call.settings.competition()
+    return {"competitionId": named} if named else {}
+
+
+def notice(call: Call) -> CompetitionNotice | None:
+    """For a result in which the API listed no market at all."""
+    notices: tuple[CompetitionNotice, ...] = get_args(CompetitionNotice)
+    return notices[bool(chosen(call))] if call.network.api_mode else None
+
+
+def explained(call: Call, message: str) -> str:
+    return " ".join(filter(None, (message, notice(call))))
+
 
 _HEX = re.compile("0x[0-9a-fA-F]+")
 
 
 def market(call: Call, address: str) -> dict[str, Any]:
     missing = "The API does not list this market."
-    with _if_missing("not_found", competition.explained(call, missing)):
-        row = call.read(RestRead(Route.MARKET, {"address": address, **competition.chosen(call)}))
+    with _if_missing("not_found", explained(call, missing)):
+        row = call.read(RestRead(Route.MARKET, {"address": address, **chosen(call)}))
     if not isinstance(row.get("id"), str) or row["id"].lower() != address:
         raise malformed()
     return row
@@ -43,7 +66,7 @@ def page(
         if value is not None
     }
     if route is Route.MARKETS:
-        params |= competition.chosen(call)
+        params |= chosen(call)
     body = call.read(RestRead(route, params), seconds)
     if route not in body or body.get("error") is not None or _has_errors(body):
         raise malformed()

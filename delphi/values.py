@@ -1,15 +1,47 @@
-"""The strict types that arguments and results share.
+"""The exact amounts, strict types and arguments that several Delphi tools share."""
 
-A type's title states its rule, and is what a refusal tells the caller.
-"""
-
-from typing import Annotated, Literal, get_args
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from ..gate.arguments import Arguments
 from ..policy.text import sanitize
 from ..policy.text.links import UUID
-from .amounts import MAX_UINT, to_raw
+
+# Exact decimals, as integers and strings. No float is ever involved.
+
+WAD_DIGITS = 18
+WAD = 10**18
+MAX_UINT = 2**256 - 1
+
+
+def to_decimal(raw: int, digits: int = WAD_DIGITS) -> str:
+    """`raw / 10**digits` in plain notation, without trailing zeros."""
+    whole, fraction = divmod(abs(raw), 10**digits)
+    text = f"{whole}.{fraction:0{digits}d}".rstrip("0").rstrip(".")
+    return f"-{text}" if raw < 0 else text
+
+
+def to_raw(text: str, digits: int = WAD_DIGITS) -> int:
+    """A validated plain decimal times `10**digits`, rounded down."""
+    whole, _, fraction = text.partition(".")
+    return int(whole + fraction[:digits].ljust(digits, "0"))
+
+
+def divide_up(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)
+
+
+def ratio(numerator: int, denominator: int, *, up: bool = False, digits: int = WAD_DIGITS) -> str:
+    """The quotient, rounded once to `digits` places."""
+    scaled = numerator * 10**digits
+    return to_decimal(divide_up(scaled, denominator) if up else scaled // denominator, digits)
+
+
+# The strict types that arguments and results share.
+#
+# A type's title states its rule, and is what a refusal tells the caller.
 
 MAX_OUTCOMES = 20  # the contracts' own bound
 
@@ -79,3 +111,40 @@ Quantity = Annotated[
 Status = Literal["open", "awaiting_settlement", "settled", "expired", "failed"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 NetworkName = Literal["testnet", "mainnet", "competition-testnet"]
+
+
+# Arguments that several Delphi tools take.
+
+MAX_SKIP = 10_000
+
+Skip = Annotated[int, Field(ge=0, le=MAX_SKIP, description="Rows to skip.")]
+MarketId = Annotated[Address | None, Field(description="The market's 0x address.")]
+MarketAlias = Annotated[Address | None, Field(description="An alias: send only one.")]
+OutcomeIndex = Annotated[int, Field(ge=0, le=2**31 - 1)]
+
+
+class MarketArguments(Arguments):
+    """For tools that declare both names of a market's address."""
+
+    synonyms = ("market_id", "market_address")
+    main_name: ClassVar[str] = "market_id"
+
+    @property
+    def market(self) -> str:
+        return str(self.__dict__["market_id"] or self.__dict__["market_address"])
+
+    @staticmethod
+    def market_name(given: Collection[str]) -> str | None:
+        return next((name for name in ("market_id", "market_address") if name in given), None)
+
+    @classmethod
+    def check_form(cls, given: Mapping[str, Any]) -> None:
+        if not cls.market_name(given):
+            raise cls.refuse(cls.main_name, "missing", allowed=cls.allowed(given))
+
+    @classmethod
+    def check_outcome(cls, index: int, count: int) -> None:
+        """Once the market has been read."""
+        if index >= count:
+            expected = f"from 0 to {count - 1}, since the market has {count} outcomes"
+            raise cls.refuse("outcome_idx", "out_of_range", expected)

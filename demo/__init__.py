@@ -7,8 +7,8 @@ with the product's, so that tests can hold one against the other.
 
 from . import samples
 from .abi import Revert
-from .exchange import Reply, Seen
 from .market import Market, address, wad
+from .proxy import Reply, Seen
 from .samples import sample_world
 from .standin import StandIn
 from .world import World

@@ -62,7 +62,7 @@ def tuples(encoded: Sequence[bytes]) -> bytes:
     return array(offsets) + b"".join(encoded)
 
 
-class Arguments:
+class CallData:
     """Reads a call's arguments by position. Like Solidity, it reverts with no data on bad input."""
 
     def __init__(self, data: bytes, start: int = 4) -> None:
@@ -77,17 +77,17 @@ class Arguments:
     def address(self, position: int) -> str:
         return f"0x{self.uint(position, 160):040x}"
 
-    def follow(self, position: int) -> Arguments:
+    def follow(self, position: int) -> CallData:
         """The dynamic value whose offset stands at `position`."""
-        return Arguments(self._data, self._start + self.uint(position))
+        return CallData(self._data, self._start + self.uint(position))
 
-    def items(self, position: int) -> tuple[Arguments, range]:
+    def items(self, position: int) -> tuple[CallData, range]:
         """The items of the array at `position`, and their positions."""
         tail = self.follow(position)
         count = tail.uint(0)
         if 32 * count > len(self._data):
             raise Revert
-        return Arguments(self._data, tail._start + 32), range(count)
+        return CallData(self._data, tail._start + 32), range(count)
 
     def uints(self, position: int) -> list[int]:
         items, positions = self.items(position)

@@ -1,12 +1,15 @@
 """The contracts on one chain: Multicall3, factories, gateways and tokens. No call changes state."""
 
+import re
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ..policy.networks import MULTICALL, NETWORKS, Deployment, Network
-from .abi import Arguments, Revert, array, blob, tuples, words
+from .abi import CallData, Revert, array, blob, tuples, words
 from .market import STATUSES, Market
 from .pricing import DECIMALS, Fill, Parimutuel
+from .proxy import Reply, Seen
 from .world import Contract, World
 
 # Stands for the gas that a public node allows one call.
@@ -38,7 +41,7 @@ class Chain:
     def _multicall(self, data: bytes) -> bytes:
         match data[:4].hex():
             case "82ad56cb":  # aggregate3
-                calls, positions = Arguments(data).items(0)
+                calls, positions = CallData(data).items(0)
                 if len(positions) > MAX_INNER_CALLS:
                     raise OutOfGas
                 return tuples([self._inner(calls.follow(each)) for each in positions])
@@ -46,7 +49,7 @@ class Chain:
                 return words(self._world.block)
         raise Revert
 
-    def _inner(self, call: Arguments) -> bytes:
+    def _inner(self, call: CallData) -> bytes:
         target, may_fail, data = call.address(0), call.uint(1, bits=1), call.blob(2)
         try:
             return words(True, 64) + blob(self.call(target, data))
@@ -61,7 +64,7 @@ class Chain:
         return market if market and market.deployment is venue else None
 
     def _factory(self, venue: Deployment, data: bytes) -> bytes:
-        arguments = Arguments(data)
+        arguments = CallData(data)
         match data[:4].hex():
             case "1ee21772":  # marketProxyExists
                 return words(bool(self._made_by(venue, arguments.address(0))))
@@ -71,7 +74,7 @@ class Chain:
         raise Revert
 
     def _gateway(self, network: Network, venue: Deployment, data: bytes) -> bytes:
-        selector, arguments = data[:4].hex(), Arguments(data)
+        selector, arguments = data[:4].hex(), CallData(data)
         if selector == "82bfefc8":  # TOKEN
             return words(int(network.collateral, 16))
         if selector not in _MARKET_CALLS:
@@ -88,7 +91,7 @@ def _token(data: bytes) -> bytes:
     return words(DECIMALS)
 
 
-def _quote(market: Market, trade: Callable[[int, int], Fill], arguments: Arguments) -> bytes:
+def _quote(market: Market, trade: Callable[[int, int], Fill], arguments: CallData) -> bytes:
     if market.status != "open":
         raise Revert.named("MarketNotOpen")
     fill = trade(arguments.uint(1), arguments.uint(2))
@@ -108,7 +111,7 @@ def _state(market: Market) -> bytes:
 
 
 # A gateway's functions whose first argument is a market: (market, arguments) -> result.
-_MARKET_CALLS: dict[str, Callable[[Market, Arguments], bytes]] = {
+_MARKET_CALLS: dict[str, Callable[[Market, CallData], bytes]] = {
     # quoteBuyExactOut, quoteSellExactIn
     "fbc05cd6": lambda m, a: _quote(m, m.curve.buy, a),
     "e2395c2a": lambda m, a: _quote(m, m.curve.sell, a),
@@ -125,3 +128,47 @@ _MARKET_CALLS: dict[str, Callable[[Market, Arguments], bytes]] = {
     "346e6c0e": lambda m, a: words(dict(enumerate(m.curve.supplies)).get(a.uint(1), 0)),
     "e93119d9": lambda m, a: words(m.balance(a.address(1), a.uint(2))),
 }
+
+
+# The JSON-RPC endpoint: `eth_call` and `eth_chainId`, alone or in a batch.
+
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
+_BYTES = re.compile(r"0x(?:[0-9a-fA-F]{2})*+")
+
+
+def answer_rpc(chain: Chain, request: Seen) -> Reply:
+    if request.method != "POST":
+        return Reply(405)
+    if not request.headers.get("content-type", "").startswith("application/json"):
+        return Reply(415)
+    sent = request.json()
+    batch = sent if isinstance(sent, list) else [sent]
+    answers = [{"jsonrpc": "2.0", "id": each["id"], **_outcome(chain, each)} for each in batch]
+    return Reply.of(answers if batch is sent else answers[0])
+
+
+def _outcome(chain: Chain, message: dict[str, Any]) -> dict[str, Any]:
+    match message:
+        case {"jsonrpc": "2.0", "method": "eth_chainId"}:
+            return {"result": hex(chain.id)}
+        case {"jsonrpc": "2.0", "method": "eth_call", "params": [dict(call), "latest"]}:
+            return _call(chain, str(call.get("to")), str(call.get("data")))
+        case {"method": "eth_call"}:
+            return _error(-32602, "invalid params")
+    return _error(-32601, "method not found")
+
+
+def _call(chain: Chain, to: str, data: str) -> dict[str, Any]:
+    if not (_ADDRESS.fullmatch(to) and _BYTES.fullmatch(data)):
+        return _error(-32602, "invalid params")
+    try:
+        result = chain.call(to.lower(), bytes.fromhex(data[2:]))
+    except Revert as revert:
+        return _error(3, "execution reverted", data=f"0x{revert.data.hex()}")
+    except OutOfGas:
+        return _error(-32000, "out of gas")
+    return {"result": f"0x{result.hex()}"}
+
+
+def _error(code: int, message: str, **more: str) -> dict[str, Any]:
+    return {"error": {"code": code, "message": message, **more}}

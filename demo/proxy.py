@@ -1,16 +1,96 @@
 """A CONNECT proxy on loopback that ends every tunnel itself, so it can never connect out."""
 
 import http.client
+import json
 import socket
 import ssl
 import threading
-from collections.abc import Callable, Collection
+import uuid
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from socketserver import ThreadingTCPServer
+from typing import Any, Self
 from urllib.parse import parse_qsl
 
-from .exchange import Reply, Seen
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+# One request as the stand-in saw it, and one reply as it will send it.
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A request after TLS. Header names are in lower case; `target` is the raw path and query."""
+
+    host: str
+    method: str
+    path: str
+    query: Mapping[str, str]
+    headers: Mapping[str, str]
+    body: bytes
+    target: str = ""
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A body of bytes goes out in one write. Any other iterable is streamed, a chunk at a time."""
+
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | Iterable[bytes] = b""
+
+    @classmethod
+    def of(cls, value: object, status: int = 200) -> Self:
+        """`value` as a JSON reply."""
+        text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        # A lone surrogate has no UTF-8 form, and comes out as the JSON escape for itself.
+        body = text.encode("utf-8", "backslashreplace")
+        return cls(status, {"Content-Type": "application/json"}, body)
+
+    def json(self) -> Any:
+        return json.loads(self.body if isinstance(self.body, bytes) else b"".join(self.body))
+
+
+# A throwaway certificate. It signs itself, and only its one server ever has its key.
+
+
+def issue(hosts: Iterable[str], trust_file: Path) -> ssl.SSLContext:
+    """Write a new certificate for `hosts` to `trust_file`, and return its server's context."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string(f"CN=Delphi stand-in {uuid.uuid4()}")
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(name)
+        .issuer_name(name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(hours=1))
+        .not_valid_after(now + timedelta(days=2))
+        # Hermes will not start with an SSL_CERT_FILE that holds no authority.
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), True)
+        .add_extension(x509.SubjectAlternativeName(map(x509.DNSName, hosts)), False)
+        .sign(key, hashes.SHA256())
+    )
+    trust_file.write_bytes(certificate.public_bytes(Encoding.PEM))
+
+    # The ssl module loads a key only from a file.
+    key_file = trust_file.with_name("server.key")
+    key_file.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(trust_file, key_file)
+    key_file.unlink()
+    context.set_alpn_protocols(["http/1.1"])
+    return context
+
 
 _BODY_BYTES = 8 * 1024 * 1024
 

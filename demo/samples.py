@@ -206,8 +206,8 @@ def _trade_along(market: Market, outcome: int, percents: Sequence[int], days: in
         if _shares_to_reach(market, outcome, percent) < 0:
             # First a holder takes some money out, if there is one; then doubters do the rest.
             holder = max(_CROWD, key=lambda each: market.balance(each, outcome))
-            spare = market.balance(holder, outcome) // WAD
-            if sale := min(spare, -_shares_to_reach(market, outcome, percent) // 2):
+            held = market.balance(holder, outcome) // WAD
+            if sale := min(held, -_shares_to_reach(market, outcome, percent) // 2):
                 market.sell(holder, outcome, sale, at)
             goal = market.curve.probability(other) + market.curve.probability(outcome)
             doubt = _shares_to_reach(market, other, 100 * goal / WAD - percent + 1)

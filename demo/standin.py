@@ -7,10 +7,9 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from ..policy.networks import NETWORKS, SUBGRAPH_HOST
-from . import certificates, rest, rpc, subgraph
+from . import chain, proxy, services
 from .chain import Chain
-from .exchange import Reply, Seen
-from .proxy import Proxy
+from .proxy import Proxy, Reply, Seen
 from .samples import sample_world
 from .world import World
 
@@ -51,7 +50,7 @@ class StandIn:
     def __enter__(self) -> Self:
         self._folder = tempfile.TemporaryDirectory(prefix="delphi-stand-in-")
         self.ca_file = Path(self._folder.name, "certificate.pem")
-        self._proxy = Proxy(self.hosts, certificates.issue(self.hosts, self.ca_file), self._handle)
+        self._proxy = Proxy(self.hosts, proxy.issue(self.hosts, self.ca_file), self._handle)
         self.proxy_url = f"http://127.0.0.1:{self._proxy.port}"
         self.tunnels = self._proxy.tunnels  # the host of each connection made
         self.refused = self._proxy.refused  # each target that the proxy would not serve
@@ -77,11 +76,11 @@ class StandIn:
         if other := self._others.get(request.host):
             return other(request)
         if request.host in _API_HOSTS:
-            return rest.answer(self.world, request)
+            return services.answer_rest(self.world, request)
         if chain_id := _CHAINS.get((request.host, request.path)):
-            return rpc.answer(Chain(self.world, chain_id), request)
+            return chain.answer_rpc(Chain(self.world, chain_id), request)
         if request.host == SUBGRAPH_HOST and request.path in _SUBGRAPHS:
-            return subgraph.answer(self.world, _SUBGRAPHS[request.path], request)
+            return services.answer_subgraph(self.world, _SUBGRAPHS[request.path], request)
         return Reply(404, body=b"not found")
 
     def _handle(self, request: Seen) -> Reply:

@@ -13,23 +13,21 @@ from pathlib import Path
 from ..gate.settings import MIN_KEY_LENGTH, Settings
 from ..home.files import Draft
 from ..policy.decide import key_variables
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ..policy.text import reveal
-from . import lock, lock_file, reach
-from .allowlist import allowlist
+from . import allowlist, lock
+from .allowlist import delphi_rows
 from .audited import audit_settings
-from .check import Check, Place
+from .check import Check, Place, locate
 from .fixes import PROGRAM, access_fix, mend_policy, program, spelt
-from .places import locate
 from .report import Report
 
 MODULES = (
     "install",
-    "record",
     "environment",
     "rules",
-    "reach",
+    "allowlist",
     "files",
     "confinement",
     "bridges",
@@ -61,12 +59,12 @@ def examine(
         checks.append(loaded)
     broken = checks[0].status == "fail"
     with _contained("allowlist", checks):
-        rows = [*allowlist(policy), *reach.rows(settings, policy)]
+        rows = [*delphi_rows(policy), *allowlist.bridge_rows(settings, policy)]
     with suppress(Failure):  # the `network` check reports it
         network = settings.network()
     if expect and not broken:
         with _contained("lock", checks):
-            checks.append(lock_file.compare(expect, lock.entries(settings, policy)))
+            checks.append(lock.compare_lock(expect, lock.lock_entries(settings, policy)))
     # Online, the defaults could send a key for a network that the operator's file forbids.
     for name in (*MODULES, "online") if online and not broken else MODULES:
         with _contained(name, checks):
@@ -77,9 +75,9 @@ def examine(
     if expect and broken:
         checks.append(Check("lock", "fail", "Nothing was compared.", "Mend the policy file first."))
 
-    keys, spare = _keys(settings, policy), [expect] if expect else []
+    keys, fallbacks = _keys(settings, policy), [expect] if expect else []
     for index, check in enumerate(_weighed(x, policy) for x in checks):
-        place = check.place if check.status == "pass" else locate(check.place, path, spare)
+        place = check.place if check.status == "pass" else locate(check.place, path, fallbacks)
         detail, fix = _hide(check.detail, keys), _hide(spelt(check.fix, settings), keys)
         checks[index] = replace(check, detail=detail, fix=fix, place=place)
     return Report(tuple(checks), tuple(rows), strict, network, program(settings))

@@ -1,17 +1,20 @@
 """Whose settings are audited. Outside Hermes they are this shell's, and Hermes's for the rest."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from ..gate.settings import NETWORK, Settings
+from ..hermes.audience import Audience
 from ..hermes.host import PLUGIN
 from ..hermes.settings import CONFIG_KEYS
-from ..home.config import HomeConfig
+from ..home.config import HomeConfig, hermes_command
 from ..home.files import Unreadable
-from ..policy.failure import Failure
+from ..policy.denials import Failure
+from ..policy.file import Policy
 from ..policy.networks import DEFAULT_NETWORK
 from ..policy.text import reveal
-from .check import Place
-from .fixes import PolicyFix
+from .check import Check, Place
+from .fixes import PROGRAM, PolicyFix
 
 
 class Borrowed(Settings):
@@ -49,3 +52,39 @@ def policy_fix(settings: Settings) -> PolicyFix:
 
 def in_env(settings: Settings, name: str) -> Place:
     return Place(settings.home() / ".env", (name,))
+
+
+# One Hermes profile under audit, with all that the checks on its gateway need.
+
+
+@dataclass(frozen=True)
+class Site:
+    label: str  # in front of each check's name: "" for the profile asked about, or "NAME/"
+    profile: HomeConfig
+    policy: Policy
+    audiences: dict[str, Audience]
+    inside_hermes: bool
+
+    @property
+    def edit(self) -> PolicyFix:
+        return PolicyFix(self.profile.policy_path()[0])
+
+    @property
+    def hermes(self) -> str:
+        """How the operator runs Hermes in this profile."""
+        return (
+            "hermes -p default" if self.label == "default/" else hermes_command(self.profile.home)
+        )
+
+    @property
+    def program(self) -> str:
+        """For a command of ours that acts on the current profile, such as `public`."""
+        return f"{self.hermes} gensyn" if self.label else PROGRAM
+
+    def id(self, *names: str) -> str:
+        return f"exposure.{self.label}{'.'.join(names)}"
+
+    def weighed(self, check: Check) -> Check:
+        """The profile's own policy accepts a warning by its id without the profile's name."""
+        own = check.id.replace(self.id(), "exposure.", 1)
+        return check.accept() if own.lower() in self.policy.accepted else check

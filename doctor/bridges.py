@@ -8,13 +8,13 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ..bridges import names, offer
+from ..bridges import pins
 from ..gate.settings import Settings
 from ..hermes import bridged, mcp_servers
 from ..home.config import HomeConfig
 from ..home.files import Unreadable
 from ..policy.bridges.model import Bridge
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from ..policy.file import Policy
 from ..policy.text import reveal
 from ..sandbox.confine import Unavailable
@@ -30,7 +30,7 @@ def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
         yield from _unconfined(profile)
     if not policy.bridges:
         return
-    entries = names.listed(policy.bridges.values(), {*TOOLS, *bridged.taken()})
+    entries = pins.listed(policy.bridges.values(), {*TOOLS, *bridged.taken()})
     for bridge in policy.bridges.values():
         yield from _probes(bridge, policy, settings)
         yield from _env_files(bridge)
@@ -49,12 +49,12 @@ def _unconfined(profile: HomeConfig) -> Iterator[Check]:
 
 
 def _probes(bridge: Bridge, policy: Policy, settings: Settings) -> Iterator[Check]:
-    from ..bridges import confined
+    from ..bridges import session
     from ..sandbox.confine.bridge import PROBES
 
     check = f"bridge.{bridge.name}.sandbox"
     try:
-        report = confined.profile(bridge, policy, settings).probe()
+        report = session.profile_of(bridge, policy, settings).probe()
     except Unavailable as refusal:
         printed = reveal(" ".join(refusal.evidence.split())[:500])
         yield Check(check, "fail", refusal.cause + f" ({printed})" * bool(printed), refusal.remedy)
@@ -86,12 +86,12 @@ def _env_files(bridge: Bridge) -> Iterator[Check]:
         yield Check(f"bridge.{bridge.name}.env_file", "warn", detail, fix)
 
 
-def _pins(bridge: Bridge, entries: list[names.Listed], settings: Settings) -> Check:
+def _pins(bridge: Bridge, entries: list[pins.ListedTool], settings: Settings) -> Check:
     check, unpinned = f"bridge.{bridge.name}.pins", []
     pin = f"hermes-gensyn bridge pin {bridge.name}"
     for entry in entries:
         try:
-            offer.pin_of(entry, settings.data_dir())
+            pins.pin_of(entry, settings.data_dir())
         except Failure as closed:
             if closed.extras["reason"] != "unpinned":
                 return Check(check, "fail", closed.message, f"Mend that, then run: {pin}")

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ..base.stored import database_files
 from ..chat import database
+from ..chat.client_state import FOLDER_NAME
 from ..chat.contract import URL_SETTING, ChatError
 from ..chat.inbox import Inbox
 from ..chat.request import server_url
-from ..chat.session import FOLDER_NAME
 from ..chat.threads import MAX_THREADS
 from ..gate.settings import Settings
 from ..hermes.opchat.config import CHAT_TOOLSET, TOOLSETS, database_path, objection, uncheckable
@@ -21,10 +21,9 @@ from ..hermes.settings import HermesSettings
 from ..home.config import HomeConfig, flag, names
 from ..home.files import Unreadable
 from ..policy.file import Policy
-from .check import Check
+from .check import Check, in_config
 from .fixes import config_fix
-from .places import in_config
-from .unguarded import memory, other_toolsets
+from .platforms import memory, other_toolsets
 
 
 def checks(settings: Settings, policy: Policy) -> Iterator[Check]:

@@ -9,11 +9,10 @@ from pathlib import Path
 from ..gate.settings import API_KEY, COMPETITION, NETWORK, WALLET, BadSetting, Settings
 from ..policy.decide import key_variable
 from ..policy.file import Policy
-from ..policy.file.urls import masked
-from ..policy.networks import DEFAULT_NETWORK, Network
+from ..policy.file.values import masked
+from ..policy.grants import Scope
+from ..policy.networks import DEFAULT_NETWORK, Network, endpoints
 from ..policy.proxies import proxy_for
-from ..policy.routes import endpoints
-from ..policy.scopes import Scope
 from .audited import in_env, policy_fix
 from .check import Check, Place
 from .fixes import steps

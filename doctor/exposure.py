@@ -8,21 +8,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..gate.settings import POLICY, Settings
-from ..hermes import other_plugins
+from ..hermes import audience
 from ..hermes.audience import audiences
 from ..hermes.settings import HermesSettings
 from ..home.config import HomeConfig, other_homes
 from ..home.files import ON_DISK, Draft, Unreadable
 from ..policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ..policy.text import reveal
-from . import home_files, lobby, platforms
-from .audited import Borrowed
+from . import ambiguous_config, lobby, platforms
+from .audited import Borrowed, Site
 from .check import Check, Place
 from .fixes import access_fix, mend_policy
-from .site import Site
 
 # Each has `checks(site)`, and is run once for each profile.
-MODULES = (platforms, lobby, home_files)
+MODULES = (platforms, lobby, ambiguous_config)
 
 
 def checks(settings: Settings, policy: Policy, draft: Draft = ON_DISK) -> list[Check]:
@@ -56,7 +55,7 @@ def _of_profile(
         detail = f"The gateway's policy cannot be used. {reveal(str(path))}: {error}"
         place = Place(path, (), error.line)
         yield Check(f"exposure.{label}policy", "fail", detail, mend_policy(path), place)
-    admitted = audiences(profile, other_plugins.platforms(profile, asks))
+    admitted = audiences(profile, audience.plugin_platforms(profile, asks))
     site = Site(label, profile, policy, admitted, asks)
     for module in MODULES:
         yield from map(site.weighed, module.checks(site))

@@ -93,9 +93,9 @@ def _audit(settings: Settings, path: Path | None) -> Check:
     if path is None:
         fix = f"To keep a file: {edit.set('audit.file', 'audit.jsonl')}"
         return Check(name, "pass", "Audit events go to Python logging only.", fix)
-    spare = settings.data_dir().absolute() / "audit.jsonl"
-    spare = spare.with_name("audit-2.jsonl") if spare == path.absolute() else spare
-    move = edit.set("audit.file", str(spare))
+    other = settings.data_dir().absolute() / "audit.jsonl"
+    other = other.with_name("audit-2.jsonl") if other == path.absolute() else other
+    move = edit.set("audit.file", str(other))
     try:
         inspect(path)
     except AuditFileError as error:
@@ -104,7 +104,7 @@ def _audit(settings: Settings, path: Path | None) -> Check:
     if (room := _room(path)) >= MAX_BYTES:
         return Check(name, "pass", f"Audit events go to {path}.", "hermes-gensyn audit")
     fix = f"Free at least {MAX_BYTES >> 20} MiB on the disk that holds {path.parent}."
-    if _room(spare) >= MAX_BYTES:
+    if _room(other) >= MAX_BYTES:
         fix = f"# {fix} Or use another disk:\n{move}"
     if room:
         detail = f"The disk that holds {path} has only {room >> 10:,} KiB left."

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ..gate.settings import Settings
 from ..hermes.settings import HermesSettings
 from ..home.config import HomeConfig, hermes_command
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 
 PROGRAM = "hermes-gensyn"  # inside Hermes, doctor prints `hermes gensyn` in its place
 YOU = "YOUR_USER_ID"

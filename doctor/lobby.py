@@ -8,10 +8,9 @@ from ..hermes import host
 from ..hermes.backstop import JOBS_FILE, doubtful_jobs
 from ..lobby.model import ProviderError
 from ..policy.file import OWNER
-from .check import Check, Place, Status, some
+from .audited import Site
+from .check import Check, Place, Status, in_config, some
 from .fixes import steps
-from .places import in_config
-from .site import Site
 
 _MOST_JOBS = 20
 

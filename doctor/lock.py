@@ -9,31 +9,34 @@ import hashlib
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
+from ..base.decoding import decode
+from ..base.files import replace_file
 from ..bridges import pins
 from ..chat.contract import URL_SETTING
 from ..gate.settings import Settings
-from ..policy.bridges import preset
+from ..policy.bridges import delphi
 from ..policy.bridges.model import Bridge, Rule
 from ..policy.contracts import Function, contracts
 from ..policy.decide import key_variable
+from ..policy.denials import Failure
 from ..policy.file import EVERY, Policy
 from ..policy.file.model import MEMORY
-from ..policy.file.urls import masked
-from ..policy.networks import Network
-from ..policy.queries import Query
-from ..policy.routes import endpoints
-from ..policy.scopes import Scope
+from ..policy.file.values import masked
+from ..policy.grants import Scope
+from ..policy.networks import Network, endpoints
+from ..policy.reads import Query
 from ..policy.secrets import without_password, without_tokens
 from ..policy.text import reveal
+from .check import Check, Place
 
 _PLAIN_WORD = re.compile(r"(~|\.{1,2})?/[\w@./+-]*|-[a-z]|--[a-z][a-z-]*")  # a path or a bare flag
 
 
-def entries(settings: Settings, policy: Policy) -> list[str]:
+def lock_entries(settings: Settings, policy: Policy) -> list[str]:
     """Raises `Failure` if a pin file cannot be read."""
     lines = [*_built_in(), *_services(settings, policy)]
     for network in policy.networks.values():
@@ -104,7 +107,7 @@ def _bridge(bridge: Bridge, settings: Settings, policy: Policy) -> Iterator[str]
     for number, rule in enumerate(bridge.allow, 1):  # numbered, since the first that fits is used
         yield from (f"allow {number} {line}" for line in _rule(rule))
     for network in policy.networks.values():
-        for rule in preset.rules(bridge, network):
+        for rule in delphi.rules_of(bridge, network):
             if rule.preset:
                 yield from (f"preset {network.name} {line}" for line in _rule(rule))
     pinned = pins.read(settings.data_dir(), bridge.name) if bridge.tools else {}
@@ -156,3 +159,79 @@ def _slow_hash(text: str, owner: str) -> str:
     data, salt = text.encode(errors="surrogatepass"), f"delphi lock 1 {owner}".encode()
     digest = hashlib.scrypt(data, salt=salt, n=2**14, r=8, p=1, dklen=16)
     return f" scrypt:{digest.hex()}"
+
+
+# The lock on disk: writing it, reading it, and comparing it with what is allowed now.
+
+VERSION = 1
+MAX_BYTES = 16 << 20
+_MOST_SHOWN = 200
+_HEADER = (
+    "# All that hermes-gensyn-delphi may reach. Written by `policy lock`, checked by"
+    f" `doctor --expect`.\nallowlist-lock {VERSION}\n"
+)
+
+
+class BadLock(Failure):
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__("config", reveal(f"{path} {problem}"))
+
+
+def lock_text(entries: Sequence[str]) -> str:
+    return _HEADER + "".join(f"{entry}\n" for entry in entries)
+
+
+def write_lock(path: Path, entries: Sequence[str]) -> None:
+    """In one step, and never over a file of another kind, such as the policy."""
+    if path.exists() and not (path.is_file() and path.stat().st_size == 0):
+        try:
+            read_lock(path)
+        except BadLock as bad:
+            raise Failure("config", f"{bad.message} It was left as it is.") from None
+    try:
+        replace_file(path, lock_text(entries).encode(), 0o644)
+    except OSError as error:
+        raise BadLock(path, f"cannot be written ({error.strerror}).") from None
+
+
+def read_lock(path: Path) -> dict[str, int]:
+    """Each entry, with its line. Raises `BadLock`, which never quotes the file."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadLock(path, f"cannot be read ({error.strerror}).") from None
+    if len(data) > MAX_BYTES:
+        raise BadLock(path, f"is over {MAX_BYTES >> 20} MiB.")
+    lines = (" ".join(line.split()) for line in re.split(r"\r\n?|\n", decode(data, "replace")))
+    entries = [(line, n) for n, line in enumerate(lines, 1) if line and not line.startswith("#")]
+    first, number = entries[0] if entries else ("", 1)
+    if not (version := re.fullmatch(r"allowlist-lock (\d{1,9})", first, re.IGNORECASE)):
+        raise BadLock(path, f'is not a lock: line {number} should be "allowlist-lock {VERSION}".')
+    if int(version[1]) != VERSION:
+        raise BadLock(path, f"is a version {version[1]} lock, and this release reads {VERSION}.")
+    return dict(entries[1:])
+
+
+def compare_lock(path: Path, entries: Sequence[str]) -> Check:
+    relock = f"hermes-gensyn policy lock {shlex.quote(str(path.absolute()))}"
+    try:
+        locked = read_lock(path)
+    except BadLock as bad:
+        fix = f"# Name the right file. Or move any other out of the way, and write it:\n{relock}"
+        return Check("lock", "fail", bad.message, fix, Place(path))
+    gone, new = locked.keys() - entries, set(entries) - locked.keys()
+    if not gone and not new:
+        detail = f"The allowlist is as {path} says, in all {len(locked)} entries."
+        return Check("lock", "pass", detail, f"After a change that you mean: {relock}", Place(path))
+    # Sorted by their first words, so that an entry stands beside what replaced it.
+    changes = sorted(gone | new, key=lambda entry: (entry.split()[:4], entry in new, entry))
+    shown = [f"{'+' if x in new else '-'} {x[:2000]}" for x in changes[:_MOST_SHOWN]]
+    if len(changes) > _MOST_SHOWN:
+        shown.append(f"... and {len(changes) - _MOST_SHOWN} more")
+    head = f"The allowlist differs from {path} (- locked only, + allowed now):"
+    before = (line for entry, line in locked.items() if entry < changes[0])
+    line = locked.get(changes[0]) or max(before, default=1)
+    note = "Undo the change, unless an update made it. Or, if you have read it and mean it:"
+    fix = f"# {note}\n{relock}"
+    return Check("lock", "fail", "\n".join([head, *shown]), fix, Place(path, (), line))

@@ -17,17 +17,14 @@ from ..gate.quota.shared import SharedStore
 from ..gate.settings import BadSetting, Settings
 from ..policy.file import Policy
 from ..policy.file.model import MEMORY
-from ..policy.file.urls import masked
-from ..policy.networks import Network
-from ..policy.queries import Query
-from ..policy.reads import GraphRead, RestRead, request_id
-from ..policy.routes import Endpoint, Route, endpoints
-from ..policy.shapes import RPC, Fields
+from ..policy.file.values import masked
+from ..policy.networks import Endpoint, Network, Route, endpoints
+from ..policy.reads import RPC, Fields, GraphRead, Query, RestRead, request_id
 from ..sandbox.confine import Unavailable
 from ..sandbox.egress.broker import Broker
 from ..sandbox.fault import UpstreamFault
-from ..sandbox.frame import parse
 from ..sandbox.pool import Pool
+from ..sandbox.reader import parse_reply
 from .audited import Borrowed, in_env
 from .check import Check, Status
 from .environment import key_users
@@ -155,7 +152,7 @@ class _Probe:
                     deadline=time.monotonic() + TIMEOUT,
                     owner=True,
                 )
-                reply = parse(worker, raw, shape, time.monotonic() + _WORKER_SECONDS)
+                reply = parse_reply(worker, raw, shape, time.monotonic() + _WORKER_SECONDS)
             # A server that refuses a request unread cannot repeat its id, and gives no result.
             if body and "result" in reply and reply.get("id") != body.get("id"):
                 raise UpstreamFault("malformed")

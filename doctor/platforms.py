@@ -1,19 +1,30 @@
 """The checks on each chat platform: whom Hermes's agent admits, and whether the lobby can work."""
 
+import re
 from collections.abc import Iterator
 
-from ..hermes import other_plugins
-from ..hermes.audience import KEYED, STRANGER, SWITCHES, Audience, Route, is_owner, owners
+from ..hermes import host
+from ..hermes.audience import (
+    KEYED,
+    STRANGER,
+    SWITCHES,
+    Audience,
+    WayIn,
+    is_owner,
+    owners,
+    settings_to_enable,
+)
+from ..hermes.opchat.config import TOOLSETS
 from ..hermes.public.platforms import no_door
 from ..hermes.public.upgrade import command
+from ..home import files
+from ..home.config import HomeConfig, flag, mapping, names
 from ..policy.decide import decide
 from ..policy.file import BLOCKED, GUEST, OWNER
 from ..policy.file.callers import CHAT_PLATFORM
-from . import unguarded
-from .check import Check, Place, Status, some
+from .audited import Site
+from .check import Check, Place, Status, in_config, of_variable, some
 from .fixes import YOU, config_fix, steps
-from .places import in_config, of_variable
-from .site import Site
 
 _AGENT = "Hermes's own agent"
 
@@ -29,7 +40,7 @@ def checks(site: Site) -> Iterator[Check]:
         if platform in gateway.public or platform == CHAT_PLATFORM:
             yield _spend(site, platform)
     if CHAT_PLATFORM not in gateway.guarded:
-        yield from unguarded.operator_chat(site)
+        yield from operator_chat(site)
     if gateway.public:
         yield _audit(site)
 
@@ -58,7 +69,7 @@ def _audience(site: Site, audience: Audience) -> Check:
     return Check(name, "pass", detail, fix, of_variable(site.profile, audience.variable))
 
 
-def _whom(site: Site, audience: Audience, routes: list[Route]) -> str:
+def _whom(site: Site, audience: Audience, routes: list[WayIn]) -> str:
     if audience.everyone:
         return f"everyone ({', '.join(audience.everyone)})"
     whom = ["every member of some groups"] if audience.crowds else []
@@ -80,14 +91,14 @@ def _close(site: Site, audience: Audience) -> str:
     return steps(f"If some of these ids are not yours, run instead: {public}", *roles)
 
 
-def _place(site: Site, route: Route) -> Place:
+def _place(site: Site, route: WayIn) -> Place:
     profile = site.profile
     return in_config(profile, *route.keys) if route.keys else of_variable(profile, route.name)
 
 
 def _keyed(site: Site, platform: str) -> Check:
     """These have no users to tell apart, so their toolsets are all that limits them."""
-    others, only_ours = unguarded.other_toolsets(site.profile, platform)
+    others, only_ours = other_toolsets(site.profile, platform)
     detail = f"On {platform}, {_AGENT} admits {KEYED[platform]}, with"
     detail += f" {some(others)}." if others else " no tools but Delphi's."
     fix = steps("If they need no other tools:", config_fix(site.profile, only_ours))
@@ -97,7 +108,7 @@ def _keyed(site: Site, platform: str) -> Check:
 
 def _guard(site: Site, platform: str) -> Check:
     profile, name = site.profile, site.id(platform, "guard")
-    settings = other_plugins.enabling(profile)
+    settings = settings_to_enable(profile)
     cause = "the plugin is not enabled in this profile" if settings else no_door(profile, platform)
     if profile.get("plugins", "isolation") == "host":
         settings["plugins", "isolation"] = "in_process"
@@ -152,3 +163,62 @@ def _audit(site: Site) -> Check:
         return Check(name, "pass", "What strangers do is recorded in the audit file.", fix, place)
     detail = "The bot is public and has no audit file, so you cannot see who used it, or how."
     return Check(name, "warn", detail, fix, place)
+
+
+# What Hermes's agent gives away where it answers non-owners by design.
+#
+# That is the operator chat while it is not guarded, the API server and webhooks.
+
+_MEMORIES = {"memory_enabled": "MEMORY.md", "user_profile_enabled": "USER.md"}
+
+
+def operator_chat(site: Site) -> Iterator[Check]:
+    """Anyone can open a thread. Its adapter refuses other tools, and takes no command or skill."""
+    profile = site.profile
+    if not flag((block := profile.platform(CHAT_PLATFORM)).get("enabled"), bool(block)):
+        return
+    leaks = ["your SOUL.md"] if _has_own_soul(profile) else []
+    if str(profile.get("memory", "provider") or "").strip():
+        leaks.append("what memory.provider recalls of you")
+    detail = f"{CHAT_PLATFORM} is not guarded, so a thread's prompt holds {' and '.join(leaks)}."
+    if not leaks:
+        detail = f"{CHAT_PLATFORM} is not guarded, and has no SOUL.md of yours to give away."
+    fix, place = site.edit.add("gateway.guard", CHAT_PLATFORM), Place(site.edit.file, ("gateway",))
+    yield Check(site.id(CHAT_PLATFORM, "guard"), "fail" if leaks else "pass", detail, fix, place)
+
+
+def _has_own_soul(profile: HomeConfig) -> bool:
+    """Hermes writes a SOUL.md into each new home. Only the installed one knows its text."""
+    text = files.text(profile.home / "SOUL.md").strip()
+    scaffold = re.fullmatch(r"(?s)# Hermes Agent Persona\s*<!--.*?-->", text)
+    return bool(text) and not scaffold and not host.is_stock_soul(text)
+
+
+def memory(profile: HomeConfig) -> Check:
+    paths = {key: profile.home / "memories" / name for key, name in _MEMORIES.items()}
+    shown = [
+        path.name
+        for key, path in paths.items()
+        if profile.get("memory", key) is not False and path.is_file() and path.stat().st_size
+    ]
+    fix = config_fix(profile, {("memory", key): False for key in _MEMORIES})
+    place = in_config(profile, "memory", "memory_enabled")
+    if not shown:
+        return Check("chat.memory", "pass", "No saved memory is in a thread's prompt.", fix, place)
+    detail = f"Hermes puts {' and '.join(shown)} in each thread's prompt, even with no memory tool."
+    return Check("chat.memory", "fail", detail, fix, place)
+
+
+def other_toolsets(
+    profile: HomeConfig, platform: str
+) -> tuple[list[str], dict[tuple[str, ...], object]]:
+    """What config.yaml gives a platform beside Delphi's tools, and the setting that ends that."""
+    written = profile.get("platform_toolsets", platform)
+    # Hermes ignores anything but a list, and gives the platform its whole default.
+    listed = set(names(written)) if isinstance(written, list) else {"Hermes's default tools"}
+    servers = mapping(profile.get("mcp_servers")).items()
+    if "no_mcp" not in listed:
+        listed |= {str(name) for name, x in servers if flag(mapping(x).get("enabled"), True)}
+    listed -= {*TOOLSETS, "no_mcp", *names(profile.get("agent", "disabled_toolsets"))}
+    others = sorted(listed - {f"{host.PLUGIN}-bridges"})  # the gate holds those to a role
+    return others, {("platform_toolsets", platform): [*TOOLSETS, "no_mcp"]}

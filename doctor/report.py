@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from .. import __version__
-from .allowlist import Row
+from .allowlist import AllowlistRow
 from .check import Check
 
 _SARIF_SCHEMA = (
@@ -17,7 +17,7 @@ _SARIF_SCHEMA = (
 @dataclass(frozen=True)
 class Report:
     checks: tuple[Check, ...]
-    allowlist: tuple[Row, ...]
+    allowlist: tuple[AllowlistRow, ...]
     strict: bool
     network: str | None
     program: str  # as the fixes name it

@@ -9,7 +9,7 @@ from ..gate.settings import Settings
 from ..policy.file import OWNER, Policy, Role
 from ..policy.file.advice import advise, open_roles
 from ..policy.file.model import MEMORY
-from ..policy.file.urls import masked
+from ..policy.file.values import masked
 from .audited import policy_fix
 from .check import Check, Place
 from .fixes import PolicyFix, steps

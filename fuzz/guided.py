@@ -15,8 +15,7 @@ from collections.abc import Generator
 from importlib.util import find_spec
 from pathlib import Path
 
-from .choices import Choices
-from .target import CannotRun, Target
+from .target import CannotRun, Choices, Target
 from .trial import VERSION, Finding, Tally
 
 INPUT_BYTES = 512

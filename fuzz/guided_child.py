@@ -25,14 +25,12 @@ def main() -> None:
     watched = [str(__package__).partition(".")[0]]
     atheris.instrument_imports(include=watched, exclude=job["unwatched"]).__enter__()
 
-    from .choices import Choices
-    from .corpus import Entry
-    from .plain import FEWEST_CASES
-    from .target import CannotRun
+    from .corpus import Sample
+    from .target import CannotRun, Choices
     from .targets import TARGETS
-    from .trial import Trial
+    from .trial import FEWEST_CASES, Trial
 
-    trial = Trial(TARGETS[job["target"]]([Entry(*entry) for entry in job["corpus"]]))
+    trial = Trial(TARGETS[job["target"]]([Sample(*entry) for entry in job["corpus"]]))
 
     def report() -> None:
         print(json.dumps(trial.tally, default=vars), flush=True)

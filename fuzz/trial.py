@@ -3,16 +3,17 @@
 import json
 import signal
 import threading
+import time
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 from typing import NoReturn
 
-from .shrink import shrink
-from .target import Broken, Case, Data, Target
+from .target import Broken, Case, Choices, Data, Target, shrink
 
 VERSION = 1  # of a reproducer, and of the report that holds it
 CPU_SECONDS = 30  # for one case; processor time, so that a busy machine makes no finding
@@ -122,3 +123,21 @@ class Trial:
         least = shrink(data, self.target.smaller, fails, SHRINK_SECONDS)
         reproducer = {"version": VERSION, "target": self.target.name, "case": least}
         return Finding(broken.promise, broken.detail[:500], techniques, reproducer)
+
+
+# The engine that needs nothing installed: case number N of a seed is always the same case.
+
+FEWEST_CASES = 5  # however short the run
+
+
+def run_plain(target: Target, seed: int, seconds: float) -> Generator[Tally, None, None]:
+    """Yields the one running tally after each case."""
+    with target:
+        trial, deadline = Trial(target), time.monotonic() + seconds
+        fixed = list(target.examples())
+        generated = (target.generate(Choices.seeded(f"{seed} {number}")) for number in count())
+        for case in chain(fixed, generated):
+            trial.run(case)
+            yield trial.tally
+            if time.monotonic() > deadline and trial.tally.cases >= len(fixed) + FEWEST_CASES:
+                return

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..base.decoding import decode
 from ..base.stored import JsonFile, StoreError
 from ..policy.decide import Allow, decide
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from ..policy.file import BLOCKED, DEFAULT, GUEST, OWNER, Policy, PolicyError, PolicySource
 from ..policy.file.callers import CHAT_PLATFORM, Caller, is_anonymous
 from ..policy.file.model import Gateway

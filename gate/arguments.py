@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 
 Problem = Literal[
     "missing", "unknown_field", "wrong_type", "out_of_range", "bad_format", "conflict"

@@ -10,11 +10,9 @@ from typing import Any, TypeVar, cast
 from ..policy.decide import Allow, key_for, key_variable, key_variables
 from ..policy.denials import raise_if_spent
 from ..policy.file import Policy
-from ..policy.grants import Grant
-from ..policy.networks import Network
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Endpoint, Network, Route
 from ..policy.reads import Read
-from ..policy.routes import Endpoint, Route
-from ..policy.scopes import Scope
 from ..sandbox.confine import Unavailable
 from ..sandbox.fault import UpstreamFault
 from .budgets import Unit

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ..policy.failure import Failure
-from ..policy.grants import Grant
+from ..policy.denials import Failure
+from ..policy.grants import Grant, Scope
 from ..policy.leaks import leaks
-from ..policy.scopes import Scope
 from .arguments import Arguments
 from .results import Result
 

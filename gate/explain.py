@@ -4,11 +4,10 @@ import logging
 import traceback
 from collections.abc import Iterable
 
-from ..policy.denials import Denial
-from ..policy.failure import TELL_OPERATOR, ErrorType, Failure
+from ..policy.denials import TELL_OPERATOR, Denial, ErrorType, Failure
 from ..policy.file import PolicyError
+from ..policy.networks import KEYED
 from ..policy.reads import Read
-from ..policy.routes import KEYED
 from ..sandbox import descriptors
 from ..sandbox.confine import Unavailable
 from ..sandbox.confine.node import INSTALL as INSTALL_NODE

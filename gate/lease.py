@@ -17,9 +17,8 @@ from ..policy.decide import Allow
 from ..policy.denials import Denial, raise_if_spent
 from ..policy.file import Policy
 from ..policy.grants import Grant
-from ..policy.networks import Network
+from ..policy.networks import Endpoint, Network, Route, endpoints
 from ..policy.reads import Read
-from ..policy.routes import Endpoint, Route, endpoints
 from ..sandbox.confine.worker import WorkerFailed, WorkerTimeout
 from ..sandbox.egress.broker import Broker
 from ..sandbox.fault import UpstreamFault, Violation

@@ -9,19 +9,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ..policy.allowance import text_allowance
 from ..policy.decide import Allow, decide
-from ..policy.denials import Denial
-from ..policy.failure import Failure
+from ..policy.denials import Denial, Failure
 from ..policy.file import DEFAULT, Policy, PolicyError
 from ..policy.file.callers import Caller
-from ..policy.scopes import Scope
+from ..policy.grants import Scope
+from ..policy.untrusted import text_allowance
 from . import audit
 from .call import Call, Trace
 from .declaration import Tool
-from .encoding import ordered
 from .explain import as_failure, for_guest, unknown_tool
-from .results import now, timestamp
+from .results import now, ordered, timestamp
 from .runtime import Runtime, Runtimes
 from .settings import BadSetting
 from .whatsapp_ids import joined
@@ -143,7 +141,9 @@ class Pipeline:
         if attempt.policy is None:
             who = Allow(attempt.caller, audit.NO_ROLE, "", frozenset())
         else:
-            who = (isinstance(failure, Denial) and failure.who) or decide(policy, attempt.caller)
+            about = failure.about if isinstance(failure, Denial) else None
+            suspect = next((x for x in attempt.caller.suspects if x.id == about), None)
+            who = decide(policy, suspect or attempt.caller)
         audit.note(
             policy,
             who,

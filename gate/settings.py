@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Final
 
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 
 NETWORK: Final = "DELPHI_NETWORK"
 API_KEY: Final = "DELPHI_API_ACCESS_KEY"

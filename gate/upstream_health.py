@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 from ..base import forks
 from ..base.once import Once
-from ..policy.networks import Network
-from ..policy.routes import KEYED, Route
+from ..policy.networks import KEYED, Network, Route
 from ..sandbox.fault import UpstreamFault
 
 Alert = Callable[[str, str], object]  # is given a topic, and a text for the owner

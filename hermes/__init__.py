@@ -1,6 +1,7 @@
-"""The Hermes plugin: registration, caller identity, per-profile settings and the skills.
+"""All that knows Hermes: registration, who is calling, the doors, the chat adapter and `public`.
 
-Hermes loads this at every start, so imports are lazy. Only `host` imports Hermes.
+Nothing of Hermes's is replaced, and only `host` imports it. Hermes loads this package at every
+start, so its other imports wait until they are needed.
 """
 
 from typing import Any

@@ -3,15 +3,90 @@
 Where Hermes's releases read a setting differently, the reading that admits more people counts.
 """
 
+import ast
 import re
+import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ..home import files
 from ..home.config import HomeConfig, flag, mapping, names
 from ..policy.decide import decide
 from ..policy.file import OWNER, Policy
-from .other_plugins import PluginPlatforms, enabled
+from . import host
+
+# Which plugins a profile enables, and the chat platforms that they add.
+#
+# Inside Hermes, Hermes is asked. Otherwise their source is read, and never run.
+
+_MOST_FILES = 200  # of one plugin
+
+
+# A platform -> the variable that admits everyone, and the one that lists users.
+PluginPlatforms = dict[str, tuple[str | None, str | None]]
+
+
+def enabled_plugins(profile: HomeConfig) -> set[str]:
+    listed = profile.get("plugins", "enabled")
+    on = set(names(listed)) if isinstance(listed, list) else set()
+    return on - set(names(profile.get("plugins", "disabled")))
+
+
+def settings_to_enable(profile: HomeConfig) -> dict[tuple[str, ...], object]:
+    """The settings that would enable this plugin. Empty if it is enabled."""
+    settings: dict[tuple[str, ...], object] = {}
+    if host.PLUGIN not in enabled_plugins(profile):
+        on, off = (names(profile.get("plugins", x)) for x in ("enabled", "disabled"))
+        settings["plugins", "enabled"] = list(dict.fromkeys([*on, host.PLUGIN]))
+        if host.PLUGIN in off:
+            settings["plugins", "disabled"] = [name for name in off if name != host.PLUGIN]
+    return settings
+
+
+def plugin_platforms(profile: HomeConfig, inside_hermes: bool = False) -> PluginPlatforms:
+    found, wanted = PluginPlatforms(), enabled_plugins(profile) - {host.PLUGIN}
+    folders = dict(_folders(profile.home / "plugins")) if wanted else {}
+    for name in sorted(wanted & folders.keys()):
+        for source in islice(folders[name].rglob("*.py"), _MOST_FILES):
+            with suppress(files.Unreadable, SyntaxError, ValueError, RecursionError):
+                found |= _registered(source)
+    if inside_hermes:
+        with suppress(ImportError, AttributeError):  # a release that has moved its registry
+            found |= host.platform_variables()
+    return found
+
+
+def _folders(root: Path) -> Iterator[tuple[str, Path]]:
+    """A plugin goes by its folder's name or its manifest's, and may be one level down."""
+    for manifest in (*root.glob("*/plugin.y*ml"), *root.glob("*/*/plugin.y*ml")):
+        yield manifest.parent.relative_to(root).as_posix(), manifest.parent
+        try:
+            yield str(files.yaml(manifest).tree.get("name")), manifest.parent
+        except files.Unreadable:
+            continue
+
+
+def _registered(source: Path) -> PluginPlatforms:
+    found = PluginPlatforms()
+    if "register_platform" not in (code := files.text(source)):
+        return found
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(code)
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "register_platform":
+            given = {x.arg: _literal(x.value) for x in call.keywords}
+            if name := _literal(call.args[0]) if call.args else given.get("name"):
+                found[name] = given.get("allow_all_env"), given.get("allowed_users_env")
+    return found
+
+
+def _literal(node: ast.expr) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
 
 ALLOW_ALL = "_ALLOW_ALL_USERS"
 GATEWAY_SWITCH, GATEWAY_USERS = "GATEWAY_ALLOW_ALL_USERS", "GATEWAY_ALLOWED_USERS"
@@ -90,7 +165,7 @@ _ELSEWHERE = {"opchat", "relay", "homeassistant", "local", "gateway"}
 STRANGER = "any stranger"  # a user id that no rule names
 
 
-class Route(NamedTuple):
+class WayIn(NamedTuple):
     """One setting by which Hermes's agent admits someone."""
 
     kind: Literal["switch", "bots", "groups", "users"]
@@ -108,7 +183,7 @@ class Route(NamedTuple):
 class Audience:
     platform: str
     variable: str  # the one that lists this platform's users
-    routes: tuple[Route, ...]
+    routes: tuple[WayIn, ...]
 
     @property
     def everyone(self) -> list[str]:
@@ -128,7 +203,7 @@ class Audience:
     def guests(self, policy: Policy) -> list[str]:
         return sorted(x for x in self.users if not is_owner(policy, self.platform, x))
 
-    def beyond_owners(self, policy: Policy) -> list[Route]:
+    def beyond_owners(self, policy: Policy) -> list[WayIn]:
         """The routes that admit someone who is not an owner."""
         guests = set(self.guests(policy))
         return [x for x in self.routes if x.kind != "users" or {"*", *guests} & set(x.ids)]
@@ -167,14 +242,14 @@ def owners(policy: Policy, platform: str) -> list[str]:
     return [user for name, _, user in rules if name == platform and user not in ("", "*", "?")]
 
 
-def gateway_switches(profile: HomeConfig, variables: Mapping[str, str]) -> Iterator[Route]:
+def gateway_switches(profile: HomeConfig, variables: Mapping[str, str]) -> Iterator[WayIn]:
     """What opens every platform that has no list of users."""
     if opens(variables.get(GATEWAY_SWITCH)):
-        yield Route("switch", GATEWAY_SWITCH)
+        yield WayIn("switch", GATEWAY_SWITCH)
     elif not variables.get(GATEWAY_SWITCH):
         for keys in (("allow_all_users",), ("gateway", "allow_all_users")):
             if opens(profile.get(*keys)):
-                yield Route("switch", ".".join(keys), keys)
+                yield WayIn("switch", ".".join(keys), keys)
 
 
 def _platforms(profile: HomeConfig, added: PluginPlatforms) -> set[str]:
@@ -182,7 +257,7 @@ def _platforms(profile: HomeConfig, added: PluginPlatforms) -> set[str]:
     switched = {p for p, keys in SWITCHES.items() if any(_is_set(variables.get(k)) for k in keys)}
     # What turns another plugin's platform on is unknown, so a variable that admits people counts.
     # A platform whose name is not in its plugin's source is likely to be in the plugin's own name.
-    guessed = {x for name in enabled(profile) for x in (name, *re.split(r"[-_/]", name))}
+    guessed = {x for name in enabled_plugins(profile) for x in (name, *re.split(r"[-_/]", name))}
     known = {*SWITCHES, *added, *profile.platform_names(), *guessed}
     on = set(switched)
     for name in known:
@@ -213,7 +288,7 @@ class _Reader:
         self._switch = switch or prefix(platform) + ALLOW_ALL
         self.users = users or f"{prefix(platform)}_ALLOWED_USERS"
 
-    def routes(self) -> Iterator[Route]:
+    def routes(self) -> Iterator[WayIn]:
         platform = self._platform
         yield from self._switches()
         if platform in _HAVE_BOTS:
@@ -234,24 +309,24 @@ class _Reader:
                 if chats:
                     yield route._replace(kind="groups", ids=chats)
         if shared := names(self._variables.get(GATEWAY_USERS)):
-            yield Route("users", GATEWAY_USERS, ids=tuple(shared))
+            yield WayIn("users", GATEWAY_USERS, ids=tuple(shared))
         if paired := [x for users in self._profile.paired(platform).values() for x in users]:
-            yield Route("users", PAIRING, ids=tuple(paired))
+            yield WayIn("users", PAIRING, ids=tuple(paired))
 
-    def _switches(self) -> Iterator[Route]:
+    def _switches(self) -> Iterator[WayIn]:
         if opens(self._variables.get(self._switch)):
-            yield Route("switch", self._switch)
+            yield WayIn("switch", self._switch)
         if self._switch not in self._variables and flag(self._block.get("allow_all_users")):
-            yield Route("switch", "allow_all_users", self._keys("allow_all_users"))
+            yield WayIn("switch", "allow_all_users", self._keys("allow_all_users"))
         # Whatever the lists say, it lets anyone press the owner's approval buttons on Discord.
         if self._platform == "discord" or not self._lists_direct_users():
             yield from gateway_switches(self._profile, self._variables)
 
-    def _senders_by_group(self) -> Iterator[Route]:
+    def _senders_by_group(self) -> Iterator[WayIn]:
         for group, settings in mapping(self._block.get("groups")).items():
             for key in ("allow_from", "allowFrom"):
                 if ids := names(mapping(settings).get(key)):
-                    yield Route("users", key, (*self._keys("groups"), group, key), tuple(ids))
+                    yield WayIn("users", key, (*self._keys("groups"), group, key), tuple(ids))
 
     def _lists_direct_users(self) -> bool:
         written = [self._variables.get(name) for name in (self.users, GATEWAY_USERS)]
@@ -259,13 +334,13 @@ class _Reader:
             written.append(self._profile.get(*self._profile.winning_block(self._platform), key))
         return any(map(names, written))
 
-    def _lists(self, kind: Literal["bots", "groups", "users"], suffix: str) -> list[Route]:
+    def _lists(self, kind: Literal["bots", "groups", "users"], suffix: str) -> list[WayIn]:
         """The variable if it is set, or else its keys in config.yaml. Only those with entries."""
         name = self.users if suffix == "ALLOWED_USERS" else f"{prefix(self._platform)}_{suffix}"
         if ids := names(self._variables.get(name)):
-            return [Route(kind, name, ids=tuple(ids))]
+            return [WayIn(kind, name, ids=tuple(ids))]
         listed = ((key, tuple(names(self._block.get(key)))) for key in _KEYS[suffix])
-        return [Route(kind, key, self._keys(key), ids) for key, ids in listed if ids]
+        return [WayIn(kind, key, self._keys(key), ids) for key, ids in listed if ids]
 
     def _keys(self, key: str) -> tuple[str, ...]:
         return (*self._profile.block_for(self._platform, key), key)

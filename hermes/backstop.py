@@ -47,7 +47,7 @@ _JOB_STOPPED = (
 )
 
 
-class Job(NamedTuple):
+class ScheduledJob(NamedTuple):
     """`id` and `name` may be a stranger's text."""
 
     id: str
@@ -57,7 +57,7 @@ class Job(NamedTuple):
     script: bool  # it runs a script, which no hook of Hermes's can stop
 
 
-def doubtful_jobs(effective: EffectivePolicy) -> list[Job]:
+def doubtful_jobs(effective: EffectivePolicy) -> list[ScheduledJob]:
     """The jobs of the policy's home whose creator is unknown, or a non-owner of a guarded platform.
 
     One with no origin at all is not stopped, since that is how the command line makes them.
@@ -70,7 +70,9 @@ def doubtful_jobs(effective: EffectivePolicy) -> list[Job]:
         if stopped or creator is None:
             known = creator if _origin(job).get("user_id") else None
             script = bool(job.get("script") or job.get("monitor_script"))
-            found.append(Job(str(job.get("id")), str(job.get("name")), known, stopped, script))
+            found.append(
+                ScheduledJob(str(job.get("id")), str(job.get("name")), known, stopped, script)
+            )
     return found
 
 

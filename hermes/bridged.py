@@ -7,7 +7,7 @@ from typing import Any
 
 from ..bridges import pins
 from ..gate.settings import Settings
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from . import host
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
 
 
 def _register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
-    from ..bridges import names, offer
+    from ..bridges import pins
     from ..policy.file import PolicyError, PolicySource
 
     def is_open(name: str) -> bool:
@@ -46,18 +46,18 @@ def _register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
         try:
             now = PolicySource(*settings.policy_path()).current()
             return any(
-                entry.name == name for entry, _ in offer.offered(now, settings.data_dir(), ())
+                entry.name == name for entry, _ in pins.offered(now, settings.data_dir(), ())
             )
         except (PolicyError, Failure):
             return False
 
     policy, in_use = PolicySource(*settings.policy_path()).current(), taken()
-    for entry in names.listed(policy.bridges.values(), in_use):
+    for entry in pins.listed(policy.bridges.values(), in_use):
         if entry.problem:
             log.warning(
                 "A tool of the bridge %s is not offered. %s", entry.bridge.name, entry.problem
             )
-    for entry, schema in offer.offered(policy, settings.data_dir(), in_use):
+    for entry, schema in pins.offered(policy, settings.data_dir(), in_use):
         ctx.register_tool(
             name=entry.name,
             toolset=TOOLSET,

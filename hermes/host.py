@@ -105,7 +105,7 @@ class PlatformApi(NamedTuple):
     Platform: Any
 
 
-class Session(NamedTuple):
+class GatewayBinding(NamedTuple):
     """What the gateway bound for the message being handled. Empty where it bound nothing."""
 
     platform: str
@@ -270,11 +270,13 @@ def home() -> Path:
     return Path(import_module("hermes_constants").get_hermes_home())
 
 
-def session() -> Session:
+def session() -> GatewayBinding:
     # Hermes's own reader falls back on the environment when nothing is bound, and would
     # hand a stranger whatever id was left there. The context variables cannot.
     bound = {name.name: value for name, value in copy_context().items() if isinstance(value, str)}
-    return Session(*(bound.get(f"HERMES_SESSION_{x}", "") for x in ("PLATFORM", "USER_ID", "KEY")))
+    return GatewayBinding(
+        *(bound.get(f"HERMES_SESSION_{x}", "") for x in ("PLATFORM", "USER_ID", "KEY"))
+    )
 
 
 def _is_gateway_or_its_child() -> bool:

@@ -192,7 +192,7 @@ def _identify(turn: _Turn | None) -> Identity:
     return _at_this_machine(front_end if front_end == host.front_end() else None)
 
 
-def _subagent(inherited: Identity | None, session: host.Session) -> Identity:
+def _subagent(inherited: Identity | None, session: host.GatewayBinding) -> Identity:
     """A subagent has no binding, or its parent's. Any other is someone borrowing its id."""
     if inherited is None or inherited.context is None:
         return Identity(UNKNOWN)
@@ -212,7 +212,7 @@ def _doubt(*people: tuple[str, str]) -> Identity:
     return Identity(UNKNOWN, tuple(dict.fromkeys(named(*who) for who in people if who[0])))
 
 
-def _is_private(session: host.Session) -> bool:
+def _is_private(session: host.GatewayBinding) -> bool:
     """Keys read agent:<profile>:<platform>:<kind of chat>:..., and end in a sole user's id."""
     parts = session.key.split(":")
     if parts[3:4] == ["dm"]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..home.config import HomeConfig, flag, mapping
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from ..policy.secrets import WALLET, foreign_kind, may_hold_secret, may_name_secret
 from ..policy.text import reveal
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..base import forks
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from . import backstop, bridged, doors
 from .host import offer_lobby_task
 from .identity import Callers, Identity

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..gate.settings import NETWORK, WALLET, BadSetting, Settings
-from ..policy.failure import Failure
+from ..policy.denials import Failure
 from . import host
 
 # The key is not among them: config.yaml is no place for a secret.

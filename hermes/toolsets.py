@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..lobby.model import Json
-from ..policy.file.toolsets import EVERY_TOOLSET, is_for_owners, is_ours
+from ..policy.file.model import EVERY_TOOLSET, is_for_owners, is_ours
 from ..sandbox.egress.sockets import Resolver, is_public, system_resolver
 from . import host
 from .host import internal

@@ -34,7 +34,7 @@ _OURS = {
 }
 
 
-class Route(NamedTuple):
+class ModelEndpoint(NamedTuple):
     """Where requests go, and all that they carry apart from the conversation."""
 
     provider: str
@@ -57,7 +57,7 @@ class Route(NamedTuple):
         return self.key() if callable(self.key) else self.key
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
     messages: Sequence[Json]
     tools: Sequence[Json]
     max_tokens: int
@@ -80,14 +80,14 @@ class Request(NamedTuple):
         return [{"type": "function", "function": tool} for tool in self.tools]
 
 
-class Wire:
+class WireFormat:
     """Chat Completions, and what the other formats share with it. Thread-safe."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: ModelEndpoint) -> None:
         self.route = route
         self._client = self._connect()
 
-    def ask(self, request: Request) -> Answer:
+    def ask(self, request: ModelRequest) -> Answer:
         route = self.route
         body = internal("get_transport")("chat_completions").build_kwargs(
             route.model,
@@ -129,7 +129,7 @@ class Wire:
         return {"Authorization": f"Bearer {self.route.token()}"}
 
     def _post(
-        self, path: str, body: Json, fixed: Json, request: Request, headers: Json
+        self, path: str, body: Json, fixed: Json, request: ModelRequest, headers: Json
     ) -> Generator[bytes, None, None]:
         """The reply in pieces. The operator's `extra_body` cannot lift the cap in `fixed`."""
         body = {**body, **self.route.body, "model": body["model"]}
@@ -160,11 +160,11 @@ class Wire:
         url, model, fields = message.get(_ECHO) or (None, None, None)
         return fields if (url, model) == (self.route.url, self.route.model) else None
 
-    def _echoes(self, request: Request) -> list[Any]:
+    def _echoes(self, request: ModelRequest) -> list[Any]:
         """One for each message that called tools. Hermes's conversions keep those, in order."""
         return [self._echoed(message) for message in request.messages if message.get("tool_calls")]
 
-    def _with_reasoning(self, messages: list[Json], request: Request) -> list[Json]:
+    def _with_reasoning(self, messages: list[Json], request: ModelRequest) -> list[Json]:
         calling = (message for message in messages if message.get("tool_calls"))
         for message, echo in zip(calling, self._echoes(request), strict=False):
             if echo:
@@ -193,13 +193,13 @@ class Wire:
         return Answer(text, calls, usage, echo, choices[0].get("finish_reason") == "length")
 
 
-class Gemini(Wire):
+class Gemini(WireFormat):
     def _connect(self) -> Any:
         route = self.route
         client = internal("GeminiNativeClient")
         return client(api_key=route.token(), base_url=route.url, default_headers=route.headers)
 
-    def ask(self, request: Request) -> Answer:
+    def ask(self, request: ModelRequest) -> Answer:
         reply = self._client.chat.completions.create(
             model=self.route.model,
             messages=self._with_reasoning(request.plain(), request),
@@ -210,13 +210,13 @@ class Gemini(Wire):
         return self._chat_answer(_as_json(reply))
 
 
-class Converse(Wire):
+class Converse(WireFormat):
     """Bedrock's own format. Hermes keeps the client."""
 
     def _connect(self) -> None:
         return None
 
-    def ask(self, request: Request) -> Answer:
+    def ask(self, request: ModelRequest) -> Answer:
         reply = internal("call_converse")(
             region=self.route.runtime["region"],
             model=self.route.model,
@@ -228,7 +228,7 @@ class Converse(Wire):
         return self._chat_answer(_as_json(reply), (*_REASONING, "bedrock_content_blocks"))
 
 
-class Messages(Wire):
+class Messages(WireFormat):
     """Anthropic's format, on Bedrock too."""
 
     def _connect(self) -> Any:
@@ -237,7 +237,7 @@ class Messages(Wire):
             return internal("build_anthropic_bedrock_client")(route.runtime["region"])
         return internal("build_anthropic_client")(route.key, route.url)
 
-    def ask(self, request: Request) -> Answer:
+    def ask(self, request: ModelRequest) -> Answer:
         route = self.route
         native = route.provider == "anthropic"
         body = internal("build_anthropic_kwargs")(
@@ -276,7 +276,7 @@ class Messages(Wire):
         cut = reply.get("stop_reason") == "max_tokens"
         return Answer(text, calls, usage if any(usage or ()) else None, self._echo(blocks), cut)
 
-    def _restore_thinking(self, converted: list[Json], request: Request) -> None:
+    def _restore_thinking(self, converted: list[Json], request: ModelRequest) -> None:
         """Signed thinking must come back in its place among the calls."""
         calling = filter(_tool_uses, converted)
         for theirs, blocks in zip(calling, self._echoes(request), strict=False):
@@ -286,10 +286,10 @@ class Messages(Wire):
                 theirs["content"] = [b for b in merged if b and b.get("text") != ""]
 
 
-class Responses(Wire):
+class Responses(WireFormat):
     """OpenAI's newer format. It is streamed, as Codex takes nothing else, and no cap either."""
 
-    def ask(self, request: Request) -> Answer:
+    def ask(self, request: ModelRequest) -> Answer:
         route = self.route
         prompts = [m["content"] for m in request.messages if m["role"] == "system"]
         body: Json = {
@@ -325,7 +325,7 @@ class Responses(Wire):
             for call in message.get("tool_calls") or ():
                 yield {"type": "function_call", "call_id": call["id"], **call["function"]}
 
-    def _read(self, events: Iterator[Json], request: Request, capped: bool) -> Answer:
+    def _read(self, events: Iterator[Json], request: ModelRequest, capped: bool) -> Answer:
         items: list[Json] = []
         text: list[str] = []
         written = 0
@@ -366,8 +366,8 @@ class Responses(Wire):
         return Answer(text or streamed, calls, usage, self._echo(thoughts), cut)
 
 
-WIRES: dict[str, type[Wire]] = {
-    "chat_completions": Wire,
+WIRES: dict[str, type[WireFormat]] = {
+    "chat_completions": WireFormat,
     "anthropic_messages": Messages,
     "codex_responses": Responses,
     "bedrock_converse": Converse,

@@ -1,5 +1,5 @@
-"""The one reader of a Hermes home: its files, a profile's settings, and whom its agent admits.
+"""The one reader and editor of a Hermes home: its config.yaml, its .env and its profiles.
 
-`edit` and `writing` change those files. Hermes may be absent, and writes to its home when it is
-imported, so it is asked only when we run inside it.
+Each file is parsed as Hermes parses it, and one that cannot be is an error that names the line.
+Hermes is never imported, since it may be absent, and writes to its home when it is.
 """

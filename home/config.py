@@ -34,11 +34,11 @@ class HomeConfig:
         self.variables = own.load(environ, once=once)
         if any(x.startswith("~") for x in (str(home), own.load({}).get("HERMES_HOME", ""))):
             raise Unreadable(Path("HERMES_HOME"), _TILDE)
-        spare = [files.dotenv(home / name, draft) for name in (".op.env", "hermes-agent/.env")]
-        for file in spare:
+        fallbacks = [files.dotenv(home / name, draft) for name in (".op.env", "hermes-agent/.env")]
+        for file in fallbacks:
             self.variables = file.load(self.variables, override=False, once=once)
         managed = Path(self.variables.get("HERMES_MANAGED_DIR", "").strip() or _MANAGED)
-        self.dotenvs = [*spare, own, files.dotenv(managed / ".env")]  # the last wins
+        self.dotenvs = [*fallbacks, own, files.dotenv(managed / ".env")]  # the last wins
         self.variables = self.dotenvs[-1].load(self.variables, once=once)
 
         self.yamls = {x: files.yaml(x, draft) for x in (self.config_file, managed / "config.yaml")}

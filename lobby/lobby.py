@@ -16,12 +16,11 @@ from ..gate.audit.event import TURN
 from ..gate.budgets import Unit
 from ..gate.runtime import Runtime
 from ..policy.decide import Allow
-from ..policy.denials import Denial, raise_if_spent
-from ..policy.failure import in_words
+from ..policy.denials import Denial, in_words, raise_if_spent
 from ..policy.file import EVERY, Policy, Role
 from ..policy.file.callers import Caller
 from ..tools.client import Delphi
-from .commands import Asked, answer
+from .commands import Invocation, answer
 from .history import History
 from .message import MAX_CHARACTERS, Channel, Message, Outcome
 from .model import Model, Toolsets
@@ -90,7 +89,7 @@ class Lobby:
             raise_if_spent(services.runtime.quotas.reserve(effective.policy, who, 1, Unit.MESSAGES))
         except Denial as denial:
             return _line(denial) or "You cannot use this bot."
-        return answer(Asked(services, caller, words, direct))
+        return answer(Invocation(services, caller, words, direct))
 
     def close(self) -> None:
         self._closed.set()
@@ -143,7 +142,7 @@ class Lobby:
             self._history.prune(policy.gateway.history_days)
             channel.say("I have forgotten this conversation. What would you like to know?")
         else:
-            channel.say(answer(Asked(self._services, message.caller, words, message.direct)))
+            channel.say(answer(Invocation(self._services, message.caller, words, message.direct)))
         return Outcome.ANSWERED
 
     def _turn(self, jobs: list[Job]) -> Outcome:

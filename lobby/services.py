@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..gate.access import EffectivePolicy
 from ..gate.runtime import Runtime
 from ..policy.decide import Allow
 from ..policy.denials import Denial
 from ..policy.file import BLOCKED, Policy
+from ..policy.file.callers import Caller
 from ..tools.client import Delphi
 from .history import History
 from .message import Message
@@ -39,3 +41,13 @@ def require_admitted(effective: EffectivePolicy, who: Allow) -> None:
         raise Denial("not_admitted", alert=alert)
     if alert:
         raise Denial("policy_file", alert=alert)
+
+
+# What a command is given.
+
+
+class Invocation(NamedTuple):
+    services: Services
+    caller: Caller
+    words: str  # after the command's name
+    direct: bool  # nobody else reads the answer

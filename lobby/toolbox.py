@@ -6,15 +6,14 @@ import time
 from functools import cache
 from typing import Any
 
-from ..bridges import arguments
+from ..bridges import schemas
 from ..gate import audit
 from ..gate.arguments import Arguments
-from ..gate.encoding import to_text
+from ..gate.results import to_text
 from ..policy.decide import Allow
-from ..policy.denials import Denial
-from ..policy.failure import Failure
+from ..policy.denials import Denial, Failure
 from ..policy.file import GUEST, Policy
-from ..policy.scopes import Scope
+from ..policy.grants import Scope
 from ..policy.untrusted import Untrusted
 from ..tools.catalog import TOOLS
 from ..tools.client import Delphi
@@ -96,7 +95,9 @@ def _parsed(text: str) -> object:
 def _checked(sent: object, schema: Json) -> Json:
     """Hermes's registry checks nothing, and a handler may act on a field that its schema omits."""
     fields = schema.get("properties") or {}
-    given = arguments.parse(sent, {**schema, "properties": fields, "additionalProperties": False})
+    given = schemas.parse_arguments(
+        sent, {**schema, "properties": fields, "additionalProperties": False}
+    )
     for name, value in given.items():
         if not _fits(value, fields[name]):
             raise Arguments.refuse(name, "out_of_range", "as the tool's schema says", fields)
@@ -108,7 +109,7 @@ def _fits(value: Any, schema: Json) -> bool:
     options = schema.get("anyOf") or schema.get("oneOf")
     if options and not any(_fits(value, option) for option in options):
         return False
-    if not arguments.has_type(value, schema) or value not in schema.get("enum", [value]):
+    if not schemas.has_type(value, schema) or value not in schema.get("enum", [value]):
         return False
     match value:
         case bool() | None:

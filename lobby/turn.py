@@ -11,10 +11,9 @@ from collections.abc import Callable, Sequence
 from ..gate import audit
 from ..gate.audit.event import TURN
 from ..gate.budgets import Unit
-from ..gate.encoding import to_text
+from ..gate.results import to_text
 from ..policy.decide import Allow
-from ..policy.denials import Denial, raise_if_spent
-from ..policy.failure import Failure
+from ..policy.denials import Denial, Failure, raise_if_spent
 from ..policy.file import GUEST, Policy
 from ..policy.text import sanitize
 from .message import MAX_CHARACTERS, Message, Outcome

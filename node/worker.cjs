@@ -8,7 +8,7 @@ const { isUtf8 } = require("node:buffer");
 const { readSync, writeSync } = require("node:fs");
 
 /**
- * What to keep, as policy/shapes.py defines it. `room` is the most bytes that the answer may take.
+ * What to keep, as policy/reads.py defines it. `room` is the most bytes that the answer may take.
  * @typedef {{ [key: string]: Shape }} Fields
  * @typedef {number | [most: number, item: Shape] | Fields} Shape
  * @typedef {{ shape: Fields, room: number }} Order
@@ -259,7 +259,7 @@ function send(text) {
   for (let written = 0; written < frame.length; ) written += writeSync(1, frame, written);
 }
 
-// Code and memory are slow when first used. A spare uses them now, so that a call need not wait.
+// Code and memory are slow when first used. An idle worker uses them now, ahead of its call.
 // One run on a reply of the usual size does more good than many on a short one.
 const sample = JSON.stringify({ a: [{ b: "c" }], id: 2 ** 40, text: "0".repeat(6000) });
 const order = JSON.stringify({ shape: { a: [1, { b: 9 }], id: 0, text: 9999 }, room: 9999 });

@@ -1,4 +1,5 @@
-"""Decisions only: who may call, what a call may reach, and which text may pass. Internal.
+"""Decisions only: who may call, what a call may reach, what is a secret, and which text may pass.
 
-Imports nothing else of ours, opens no socket and starts no process.
+`file` reads the operator's policy, `decide` applies it to a caller, and `denials` lists every
+refusal. `text` is the sanitizer. Nothing here opens a socket or starts a process.
 """

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .denials import Denial
-from .failure import ASK_OPERATOR
+from .denials import ASK_OPERATOR, Denial
 from .file import GUEST, OWNER, Policy
 from .file.callers import CHAT_PLATFORM, DEFAULT_RULE, Caller, is_anonymous
 from .file.resolve import DEFAULT_KEY
-from .scopes import Scope
+from .grants import Scope
 
 _OTHER_ROLE = "or give this caller another role under [callers]."
 
@@ -118,7 +117,7 @@ def _denial(
     for_owner = f"{why} {fix}"
     if not who.is_owner:
         why, fix = f"This caller, whose role is {who.role}, {lacks}.", instead
-    return Denial(code, f"{why} {fix}", for_owner=for_owner, who=who, fix=fix, **more)
+    return Denial(code, f"{why} {fix}", for_owner=for_owner, about=who.caller.id, fix=fix, **more)
 
 
 def key_variable(policy: Policy, role: str, network: str) -> str | None:

@@ -1,15 +1,75 @@
-"""Every way in which we say no, in one table. To add one, add a row and raise `Denial(code)`.
+"""How a call fails, and every way in which we say no.
 
-The code is what a result and the audit trail show. The manual's table of codes is written from
-this one.
+A `Failure` is a failed call, as a value that can be raised. Its message is our own fixed sentence:
+never an argument, and never text from upstream. A `Denial` is a failure that we chose.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+import math
+from typing import Any, Literal, NamedTuple
 
-from .failure import TELL_OPERATOR, ErrorType, Failure
+# A failed call, as a value that can be raised.
+#
+# Messages are our own fixed sentences: never an argument, and never text from upstream.
 
-if TYPE_CHECKING:
-    from .decide import Allow
+ErrorType = Literal[
+    "invalid_argument",
+    "config",
+    "forbidden",
+    "auth",
+    "not_found",
+    "unsupported_market",
+    "market_not_quotable",
+    "invalid_response",
+    "internal",
+    "rate_limited",
+    "timeout",
+    "upstream",
+]
+
+# What a guest is told to do. The policy's keys are named to an owner alone.
+ASK_OPERATOR = "If you need this, ask the bot's operator."
+TELL_OPERATOR = "Try again later. If it goes on, tell the bot's operator."
+
+_MAY_PASS = frozenset({"rate_limited", "timeout", "upstream"})
+
+
+class Failure(Exception):
+    """`extras` become keys of the result. `retryable=` among them overrides the type's default."""
+
+    def __init__(self, error_type: ErrorType, message: str, **extras: Any) -> None:
+        super().__init__(message)
+        self.error_type = error_type
+        self.message = message
+        self.extras = extras
+
+    @property
+    def code(self) -> str:
+        """The fixed word for the cause, which the audit trail records."""
+        return str(self.extras.get("limit") or self.extras.get("reason") or self.error_type)
+
+    def result(self, tool: str) -> dict[str, Any]:
+        return {
+            "ok": False,
+            "tool": tool,
+            "error_type": self.error_type,
+            "message": self.message,
+            "retryable": self.error_type in _MAY_PASS,
+            **self.extras,
+        }
+
+
+def in_words(seconds: float) -> str:
+    """A wait, rounded up."""
+    size, unit = (1, "second") if seconds <= 90 else (60, "minute")
+    size, unit = (3600, "hour") if seconds > 5400 else (size, unit)
+    count = max(1, math.ceil(seconds / size))
+    return f"{count} {unit}{'' if count == 1 else 's'}"
+
+
+# Every way in which we say no, in one table. To add one, add a row and raise `Denial(code)`.
+#
+# The code is what a result and the audit trail show. The manual's table of codes is written from
+# this one.
 
 _CLOSED = "This bot cannot answer right now. Please try again later."
 
@@ -143,8 +203,8 @@ class Denial(Failure):
     """We would not do it, whereas any other `Failure` says that we could not.
 
     Unlike the message, `for_owner` may name a setting or a path: it is the same refusal in the
-    words that an owner needs. With `alert`, the owner must be told now. `who` is the person
-    refused, where a call may be any of several people's.
+    words that an owner needs. With `alert`, the owner must be told now. `about` is the id of the
+    person refused, where a call may be any of several people's.
     """
 
     def __init__(
@@ -154,13 +214,13 @@ class Denial(Failure):
         *,
         alert: str = "",
         for_owner: str = "",
-        who: "Allow | None" = None,
+        about: str = "",
         **extras: Any,
     ) -> None:
         row = CODES[code]
         named = {"limit" if row.error_type == "rate_limited" else "reason": code}
         super().__init__(row.error_type, message or row.message, **(named | extras))
-        self.kind, self.alert, self.for_owner, self.who = code, alert, for_owner, who
+        self.kind, self.alert, self.for_owner, self.about = code, alert, for_owner, about
 
 
 def raise_if_spent(denial: Denial | None) -> None:

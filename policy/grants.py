@@ -1,14 +1,27 @@
-"""What one call may reach."""
+"""The scopes that a role can have, and what one call may reach."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from .contracts import Function, contracts
-from .networks import Network
-from .queries import Query
-from .reads import ChainRead, GraphRead, Read
-from .routes import KEYED, Route, endpoints
-from .scopes import Scope
+from .networks import KEYED, Network, Route, endpoints
+from .reads import ChainRead, GraphRead, Query, Read
+
+# What a role can be allowed to do.
+
+
+class Scope(StrEnum):
+    LOCAL = "local"  # arithmetic that sends nothing
+    MARKETS = "markets"  # market rows from the REST API; spends the key
+    POSITIONS = "positions"  # a named wallet's positions; spends the key
+    OWN_WALLET = "own_wallet"  # fall back on DELPHI_WALLET_ADDRESS
+    CHAIN = "chain"  # quotes and prices
+    HISTORY = "history"  # trades and settlements
+    CHAT = "chat"  # message the operator
+
+
+# What one call may reach.
 
 _SUBGRAPHS = (Route.SUBGRAPH, Route.LEGACY_SUBGRAPH)
 

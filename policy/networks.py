@@ -1,11 +1,16 @@
-"""The built-in networks, read from `networks.toml`. Addresses are in lower case."""
+"""The built-in networks, read from `networks.toml`, and where each route leads on each."""
 
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal
+from urllib.parse import urlsplit
+
+# The built-in networks, read from `networks.toml`. Addresses are in lower case.
 
 MULTICALL = "0xca11bde05977b3631167028862be2a173976ca11"
 SUBGRAPH_HOST = "api.goldsky.com"
@@ -81,3 +86,70 @@ def _load() -> Mapping[str, Network]:
 NETWORKS = _load()
 # The name of the network that each host of Delphi's web app shows.
 APP_HOSTS = {host: x.name for x in NETWORKS.values() for host in (x.app_host, *x.former_app_hosts)}
+
+
+# The allowlist: every route, and where it leads on each network.
+#
+# The broker and `doctor` both read `endpoints`, so what is audited is what is enforced.
+
+
+class Route(StrEnum):
+    MARKETS = "markets"
+    MARKET = "market"
+    POSITIONS = "positions"
+    RPC = "rpc"
+    SUBGRAPH = "subgraph"
+    LEGACY_SUBGRAPH = "legacy_subgraph"
+
+
+_REST_PATHS = {
+    Route.MARKETS: "/markets",
+    Route.MARKET: "/markets/{address}",
+    Route.POSITIONS: "/positions",
+}
+KEYED = frozenset(_REST_PATHS)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Always HTTPS."""
+
+    route: Route
+    method: str
+    host: str
+    path: str  # with its query, if the operator's URL has one
+    port: int = 443
+    headers: tuple[tuple[str, str], ...] = ()
+    # An operator's own RPC may be on a private address, and its path may be a secret.
+    overridden: bool = False
+
+    @property
+    def key(self) -> bool:
+        """Whether requests here carry the API key."""
+        return self.route in KEYED
+
+
+def subgraph_route(subgraph: Subgraph) -> Route:
+    return Route.LEGACY_SUBGRAPH if subgraph.schema == "legacy" else Route.SUBGRAPH
+
+
+@lru_cache(maxsize=32)
+def endpoints(network: Network) -> Mapping[Route, Endpoint]:
+    mode = (("X-Delphi-Mode", network.api_mode),) if network.api_mode else ()
+    rpc = urlsplit(network.rpc_url)
+    listed = [
+        *(
+            Endpoint(route, "GET", network.api_host, path, headers=mode)
+            for route, path in _REST_PATHS.items()
+        ),
+        Endpoint(
+            Route.RPC,
+            "POST",
+            rpc.hostname or "",
+            (rpc.path or "/") + (f"?{rpc.query}" if rpc.query else ""),
+            port=rpc.port or 443,
+            overridden=network.rpc_overridden,
+        ),
+        *(Endpoint(subgraph_route(s), "POST", SUBGRAPH_HOST, s.path) for s in network.subgraphs),
+    ]
+    return MappingProxyType({endpoint.route: endpoint for endpoint in listed})

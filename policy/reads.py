@@ -3,20 +3,163 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from enum import Enum
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 from urllib.parse import quote, urlencode
 
-from . import shapes
 from .abi import encode_multicall
 from .contracts import ContractCall
-from .networks import MULTICALL
-from .queries import Query
-from .routes import Route
+from .networks import MULTICALL, Route
+
+# Which parts of an upstream reply the worker keeps. Everything else is dropped unseen.
+#
+# A shape is one of three things:
+#
+#     a number   a plain value; a string is cut to this many code points
+#     Listed     a list, cut to `most` items; a value that is no list is read as one item would be
+#     Fields     an object, of which only these keys are kept
+#
+# An array or object where none is listed becomes {}, and so does a number that is not an exact
+# integer. Each cap is above the longest valid value, so that what was cut never passes for whole.
+
+MAX_FRAME_BYTES = 4 * 1024 * 1024  # of all that is kept of one reply
+MAX_TEXT = 65_536  # code points: the longest receipt, and more than a call reads of other text
+MOST_ROWS = 100
+
+
+class Listed(NamedTuple):
+    most: int
+    item: "Shape"
+
+
+Fields: TypeAlias = Mapping[str, "Shape"]
+Shape: TypeAlias = int | Listed | Fields
+
+_PLAIN = 300  # ids, times and amounts
+_TEXT = MAX_TEXT + 1
+_TEXTS = Listed(32, _TEXT)  # a result shows 20 at most
+
+
+def fields(plain: str = "", /, **others: Shape) -> Fields:
+    return {**dict.fromkeys(plain.split(), _PLAIN), **others}
+
+
+ERRORS = fields(error=0, errors=Listed(1, 0))  # only whether there are any
+RPC = fields("id", error=fields("code"), result=MAX_FRAME_BYTES)
+MARKET = fields(
+    "id appMarketId status category verifiable deployer createdAt settlesAt resolvesAt settledAt "
+    "winningOutcomeIdx tradingFee",
+    proof=_TEXT,
+    error=_TEXT,
+    dataSources=_TEXTS,
+    metadata=fields(
+        "mechanism_type",
+        question=_TEXT,
+        outcomes=_TEXTS,
+        version=_TEXT,
+        data_sources=_TEXTS,
+        model=fields(model_identifier=_TEXT, prompt_context=_TEXT),
+    ),
+)
+_POSITION = fields(
+    "id marketProxy wallet outcomeIdx shares tokensRedeemed redeemedOrLiquidated marketStatus"
+)
+MARKETS = fields(**ERRORS, markets=Listed(MOST_ROWS + 1, MARKET))
+POSITIONS = fields(**ERRORS, positions=Listed(MOST_ROWS + 1, _POSITION))
+
+
+# The only GraphQL documents that are ever sent. A caller's values travel as variables.
+
+MOST_EVENTS = 1000  # in one list: the most that a subgraph gives
+
+_EVENT = "id block_number timestamp_ transactionHash_ contractId_ marketProxy"
+_PAYOUT = "winningOutcomeIdx marketCreatorReward refund marketCreatorTradingFeesCut"
+_BUY = "buyer outcomeIdx tokensIn sharesOut"
+_SELL = "seller outcomeIdx sharesIn tokensOut"
+_UNSETTLED = {"gatewayMarketFaileds": _EVENT, "marketResolutionRequesteds": f"{_EVENT} keeper"}
+_NEWEST = "first: $first, skip: $skip, orderBy: timestamp_, orderDirection: desc"
+_PAGE = f"{_NEWEST}, where: {{ marketProxy: $market }}"
+# A thousand rows a page, so without the hashes.
+_HISTORY = {
+    "gatewayBuys": f"id timestamp_ marketProxy {_BUY}",
+    "gatewaySells": f"id timestamp_ marketProxy {_SELL}",
+}
+# In each, the first name is the wallet's.
+WALLET_EVENTS = {
+    "gatewayBuys": _BUY,
+    "gatewaySells": _SELL,
+    "gatewayRedemptions": "redeemer sharesIn tokensOut",
+    "gatewayLiquidations": "liquidator outcomeIndices sharesIn totalTokensOut",
+}
+_LISTED_AMOUNTS = 2000  # characters: a liquidation lists the shares of up to 20 outcomes
+
+
+def _events(name: str, collections: Mapping[str, str], since: bool = False) -> tuple[str, Fields]:
+    page = _PAGE.replace("$market", "$market, timestamp__gte: $since") if since else _PAGE
+    body = " ".join(f"{key}({page}) {{ {names} }}" for key, names in collections.items())
+    more = ", $since: BigInt!" if since else ""
+    document = f"query {name}($market: String!, $first: Int!, $skip: Int!{more}) {{ {body} }}"
+    return document, {
+        key: Listed(MOST_EVENTS + 1, fields(names)) for key, names in collections.items()
+    }
+
+
+def _wallet() -> tuple[str, Fields]:
+    body = " ".join(
+        f"{key}({_NEWEST}, where: {{ {names.split()[0]}: $wallet }}) {{ id marketProxy {names} }}"
+        for key, names in WALLET_EVENTS.items()
+    )
+    return f"query Wallet($wallet: String!, $first: Int!, $skip: Int!) {{ {body} }}", {
+        key: Listed(MOST_EVENTS + 1, fields(f"id marketProxy {names}", sharesIn=_LISTED_AMOUNTS))
+        for key, names in WALLET_EVENTS.items()
+    }
+
+
+def _day() -> tuple[str, Fields]:
+    """The trades of every market since a time, and how far the subgraph has got."""
+    page = _PAGE.replace("marketProxy: $market", "timestamp__gte: $since")
+    sides = {"gatewayBuys": "tokensIn sharesOut", "gatewaySells": "sharesIn tokensOut"}
+    columns = {key: f"id timestamp_ marketProxy outcomeIdx {names}" for key, names in sides.items()}
+    body = " ".join(f"{key}({page}) {{ {names} }}" for key, names in columns.items())
+    head = "_meta { block { number timestamp } hasIndexingErrors }"
+    lists = {key: Listed(MOST_EVENTS + 1, fields(names)) for key, names in columns.items()}
+    meta = fields("hasIndexingErrors", block=fields("number timestamp"))
+    document = f"query Day($since: BigInt!, $first: Int!, $skip: Int!) {{ {head} {body} }}"
+    return document, {"_meta": meta, **lists}
+
+
+class Query(Enum):
+    META = (
+        "query Meta { _meta { block { number timestamp hash } deployment hasIndexingErrors } }",
+        {"_meta": fields("deployment hasIndexingErrors", block=fields("number timestamp hash"))},
+    )
+    TRADES = _events(
+        "Trades", {"gatewayBuys": f"{_EVENT} {_BUY}", "gatewaySells": f"{_EVENT} {_SELL}"}
+    )
+    HISTORY = _events("History", _HISTORY)
+    HISTORY_SINCE = _events("History", _HISTORY, since=True)
+    WALLET = _wallet()
+    DAY = _day()
+    # One unknown field fails a whole query, so each schema has its own.
+    SETTLEMENT = _events(
+        "Settlement", {"gatewayMarketSettleds": f"{_EVENT} {_PAYOUT}", **_UNSETTLED}
+    )
+    COMPETITION_SETTLEMENT = _events(
+        "Settlement", {"gatewayMarketSettleds": f"{_EVENT} winningOutcomeIdx", **_UNSETTLED}
+    )
+    LEGACY_SETTLEMENT = _events(
+        "Settlement", {"gatewayWinnerSubmitteds": f"{_EVENT} winningOutcomeIdx"}
+    )
+
+    def __init__(self, document: str, data: Fields) -> None:
+        self.document = document
+        self.shape = fields(**ERRORS, data=data)
+
 
 _REST_SHAPES = {
-    Route.MARKETS: shapes.MARKETS,
-    Route.MARKET: shapes.MARKET,
-    Route.POSITIONS: shapes.POSITIONS,
+    Route.MARKETS: MARKETS,
+    Route.MARKET: MARKET,
+    Route.POSITIONS: POSITIONS,
 }
 
 
@@ -32,7 +175,7 @@ class RestRead:
     body: ClassVar[None] = None
 
     @property
-    def shape(self) -> shapes.Fields:
+    def shape(self) -> Fields:
         return _REST_SHAPES[self.route]
 
     def target(self, path: str) -> str:
@@ -56,7 +199,7 @@ class ChainRead(_Posted):
     # The reply must repeat this. It is random, as a counter would be copied by a fork.
     id: int = field(default_factory=request_id)
     route: ClassVar[Route] = Route.RPC
-    shape: ClassVar[shapes.Fields] = shapes.RPC
+    shape: ClassVar[Fields] = RPC
 
     @property
     def body(self) -> dict[str, Any]:
@@ -71,7 +214,7 @@ class GraphRead(_Posted):
     variables: Mapping[str, str | int]
 
     @property
-    def shape(self) -> shapes.Fields:
+    def shape(self) -> Fields:
         return self.query.shape
 
     @property

@@ -1,6 +1,6 @@
 """Single-use workers, started ahead of need and cleared away afterwards.
 
-A worker is spare, then busy with one call, then ending. A call only moves it from one list to the
+A worker is idle, then busy with one call, then ending. A call only moves it from one list to the
 next. One thread, the keeper, starts, watches and kills them all, because the kernel ends a worker
 when the *thread* that started it ends. The keeper runs for as long as there is a worker.
 """
@@ -17,16 +17,16 @@ from pathlib import Path
 from weakref import WeakSet
 
 from ..base import forks
-from .confine import Unavailable, limits
+from .confine import Unavailable
 from .confine.choose import Confinement, choose
-from .confine.process import Confined, Process
+from .confine.process import WATCH_SECONDS, Confined, Process
 from .confine.worker import Worker, WorkerFailed, WorkerTimeout
 
 _log = logging.getLogger(__name__)
 
-SPARES = 2
-MOST_WORKERS = 24  # spare, busy and ending together
-IDLE_SECONDS = 30.0  # how long spares are kept after a call
+IDLE_WORKERS = 2
+MOST_WORKERS = 24  # idle, busy and ending together
+IDLE_SECONDS = 30.0  # how long idle workers are kept after a call
 RETRY_SECONDS = 10.0  # how long a failed self-check is remembered
 
 
@@ -160,16 +160,17 @@ class Pool:
                     self._keeper = None
                     return
             self._start(short)
-            self._wake.wait(limits.WATCH_SECONDS)
+            self._wake.wait(WATCH_SECONDS)
 
     def _spares_wanted(self) -> int:
         if self._closed or self._start_error:
             return 0
-        # While calls wait, start only theirs: spares would compete with them for the processor.
-        return self._waiting or SPARES * (time.monotonic() - self._last_use < IDLE_SECONDS)
+        # While calls wait, start only theirs: idle workers would compete with them for the
+        # processor.
+        return self._waiting or IDLE_WORKERS * (time.monotonic() - self._last_use < IDLE_SECONDS)
 
     def _watch(self) -> None:
-        for process in self._busy.copy():  # a spare has read nothing yet
+        for process in self._busy.copy():  # an idle worker has read nothing yet
             process.kill() if self._closed else process.watch()
         with self._changed:
             for process in self._spares.copy():

@@ -1,15 +1,36 @@
 """Writes what derives from the tools' declarations. A test fails when a file is stale."""
 
+import argparse
 import json
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..frontends import cli
+from ..gate.budgets import BUDGETS, PERIODS
 from ..gate.declaration import Tool
+from ..lobby.commands import COMMANDS as CHAT_COMMANDS
+from ..policy.denials import CODES
 from ..tools.catalog import TOOLS
 
 ROOT = Path(__file__).resolve().parents[1]
 
+_DENIALS_HEAD = """\
+A refusal has one of these codes. It is a result's `reason` or `limit`, the audit trail's `reason`, and
+the header `X-Broker-Reason` that a bridge gets. `make docs` writes this page from the source."""
+_COMMANDS_HEAD = """\
+Run each as `hermes gensyn COMMAND`. `hermes-gensyn COMMAND` is the same program without Hermes, and
+takes its settings from its own environment. The exit status is 0 for success, 1 for a failed call or
+check, and 2 for wrong usage. `make docs` writes this page from the source."""
+_SHARED_BY = {
+    "caller": "each caller",
+    "role": "a whole role",
+    "chat": "all threads of the operator chat",
+    "non_owners": "all but the owner",
+    "all": "everyone",
+    "bridge": "all of a bridge's callers but the owner",
+}
 _HEAD = """\
 # Tool reference
 
@@ -76,12 +97,55 @@ def _section(tool: Tool[Any], described: set[str]) -> Iterator[str]:
                 yield from _keys(name, table)
 
 
+def _denials() -> Iterator[str]:
+    yield from ("# Why something was refused", "", _DENIALS_HEAD, "")
+    yield from ("| Code | `error_type` | Means |", "| --- | --- | --- |")
+    for code, row in CODES.items():
+        if code != "budget":
+            yield f"| `{code}` | `{row.error_type}` | {row.meaning} |"
+    yield from ("", "## Budgets", "", "Each of these has the `error_type` `rate_limited`.", "")
+    yield from ("| Code | Counts | In a | For | Set by |", "| --- " * 5 + "|")
+    for x in BUDGETS:
+        setting = x.setting.format(role="NAME", bridge="NAME").replace(" under ", "` under `")
+        shared_by = _SHARED_BY[x.shared_by]
+        yield f"| `{x.code}` | {x.unit.value} | {PERIODS[x.span]} | {shared_by} | `{setting}` |"
+
+
+def _commands() -> Iterator[str]:
+    yield from ("# Commands", "", _COMMANDS_HEAD, "", "## In a chat", "")
+    yield from ("| Command | Does | For |", "| --- | --- | --- |")
+    for name, command in CHAT_COMMANDS.items():
+        typed = f"/delphi {name} {command.takes}".strip().replace("|", "\\|")
+        yield f"| `{typed}` | {command.does} | {'owners' if command.for_owners else 'everyone'} |"
+    yield from ("", "The lobby also has `/help`, `/start`, `/new` and `/stop`.")
+    for name, summary in cli.COMMANDS.items():
+        parser = argparse.ArgumentParser()
+        import_module(f"{cli.__name__}.{name}").configure(parser)
+        yield from ("", f"## {name}", "", f"{summary[0].upper()}{summary[1:]}.", "")
+        yield from ("| Words | Meaning |", "| --- | --- |", *_words(name, parser))
+
+
+def _words(command: str, parser: argparse.ArgumentParser) -> Iterator[str]:
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for choice in action._choices_actions:
+                yield f"| `{command} {choice.dest}` | {choice.help} |"
+                yield from _words(f"{command} {choice.dest}", action.choices[choice.dest])
+        elif action.dest != "help":
+            value = "" if action.nargs == 0 else str(action.metavar or action.dest.upper())
+            typed = " ".join([command, *action.option_strings[-1:], value]).strip()
+            meaning = (action.help or "") % {"default": action.default}
+            yield f"| `{typed}` | {meaning} |".replace("<", "&lt;")
+
+
 def files() -> dict[Path, str]:
     described: set[str] = set()
     sections = [line for tool in TOOLS.values() for line in _section(tool, described)]
     schemas = [tool.schema() for tool in TOOLS.values()]
     return {
         ROOT / "docs/tools.md": _HEAD + "\n".join(sections) + "\n",
+        ROOT / "docs/denials.md": "\n".join([*_denials(), ""]),
+        ROOT / "docs/commands.md": "\n".join([*_commands(), ""]),
         # Hermes reads this at every start, which is quicker than importing the declarations.
         ROOT / "hermes/tools.json": json.dumps(schemas, indent=1) + "\n",
     }

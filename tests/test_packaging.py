@@ -9,8 +9,8 @@ import zipfile
 from pathlib import Path
 
 import confined
-import parts
 import pytest
+import required_parts
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = "hermes_gensyn_delphi"
@@ -39,7 +39,7 @@ def run(*command, cwd):
 def repository(tmp_path_factory):
     """A repository of the checkout's tracked files as they are now, with nothing built in it."""
     if not (shutil.which("git") and (ROOT / ".git").exists()):
-        parts.missing("git and a git checkout")
+        required_parts.missing("git and a git checkout")
     copy = tmp_path_factory.mktemp("repository")
     for name in run("git", "ls-files", "-z", cwd=ROOT).split("\0"):
         if (ROOT / name).is_file():

@@ -8,18 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from ..chat.contract import MAX_TEXT, URL_SETTING, ChatError, Receipt
-from ..chat.text import cleaned, refuse_secrets
+from ..chat.contract import MAX_TEXT, URL_SETTING, ChatError, Receipt, cleaned, refuse_secrets
 from ..delphi.values import Identifier
 from ..gate.arguments import Arguments
 from ..gate.call import Call
 from ..gate.declaration import CHAT, Tool
-from ..gate.encoding import ROW_BUDGET, size
-from ..gate.results import Result, Sometimes
-from ..policy.failure import Failure
-from ..policy.grants import Grant
+from ..gate.results import ROW_BUDGET, Result, Sometimes, size
+from ..policy.denials import Failure
+from ..policy.grants import Grant, Scope
 from ..policy.leaks import leaks
-from ..policy.scopes import Scope
 
 if TYPE_CHECKING:
     from ..chat.client import ChatClient
@@ -87,7 +84,7 @@ def run(call: Call, arguments: ChatArguments) -> ChatSent | ChatRead:
 
 def _client(call: Call) -> "ChatClient":
     from ..chat.client import ChatClient
-    from ..chat.session import FOLDER_NAME, tool_name
+    from ..chat.client_state import FOLDER_NAME, tool_name
 
     settings = call.settings
     return ChatClient(

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from ..base import forks
-from ..delphi.findings import findings
-from ..gate.encoding import to_text
+from ..delphi.results import findings
 from ..gate.pipeline import Operation, Pipeline
+from ..gate.results import to_text
 from ..gate.runtime import Runtime, Runtimes
 from ..gate.settings import Settings
 from ..policy.file import Policy

@@ -6,21 +6,32 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ..delphi import upstream
-from ..delphi.amounts import WAD, to_decimal, to_raw
-from ..delphi.arguments import MarketAlias, MarketArguments, MarketId, OutcomeIndex
-from ..delphi.chain import LOOKUP, STATE, Snapshot
-from ..delphi.market_rows import label_of, outcomes_of, part
+from ..delphi.api.market_rows import label_of, outcomes_of, part
+from ..delphi.chain.reader import LOOKUP, STATE, Snapshot
 from ..delphi.results import Noticed
-from ..delphi.values import STATUSES, Address, Decimal, Probability, Status, Time
+from ..delphi.values import (
+    STATUSES,
+    WAD,
+    Address,
+    Decimal,
+    MarketAlias,
+    MarketArguments,
+    MarketId,
+    OutcomeIndex,
+    Probability,
+    Status,
+    Time,
+    to_decimal,
+    to_raw,
+)
 from ..gate.call import Call
 from ..gate.declaration import CORE, Tool
 from ..gate.explain import malformed
 from ..gate.results import Result, now
 from ..policy.contracts import Function
-from ..policy.failure import Failure
-from ..policy.grants import Grant
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..policy.denials import Failure
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Route
 from ..policy.untrusted import Untrusted
 
 Relation = Literal["above", "below", "equal"]

@@ -2,20 +2,18 @@
 
 from typing import Literal
 
-from ..delphi import catalogue, shelf, upstream
-from ..delphi.arguments import MarketAlias, MarketArguments, MarketId
-from ..delphi.copies import Aged, Copy
-from ..delphi.entries import Row
-from ..delphi.market_rows import MarketRow, part, read_row
+from ..delphi import upstream
+from ..delphi.api.market_rows import MarketRow, part, read_row
+from ..delphi.cache import catalogue, response_cache
+from ..delphi.cache.copies import Aged, Copy
+from ..delphi.cache.entries import Row
 from ..delphi.results import Noticed
-from ..delphi.values import Address
+from ..delphi.values import Address, MarketAlias, MarketArguments, MarketId
 from ..gate.call import Call
 from ..gate.declaration import CORE, Tool
 from ..gate.results import Sometimes
-from ..policy.grants import Grant
-from ..policy.networks import Network
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Network, Route
 from ..policy.untrusted import Untrusted
 
 RULES_LIMIT = 2000
@@ -59,7 +57,7 @@ def _detail(raw: Row, network: Network) -> OneMarket:
 def run(call: Call, arguments: GetArguments) -> OneMarket:
     address = arguments.market
     listed = catalogue.find(call, address)
-    return shelf.answer(
+    return response_cache.answer(
         call,
         ("market", address),
         lambda: upstream.market(call, address),

@@ -6,28 +6,23 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from ..delphi import brief, valuation
-from ..delphi.amounts import to_decimal
-from ..delphi.arguments import Skip
-from ..delphi.chain import LOOKUP, MONEY
-from ..delphi.labels import find_rows
-from ..delphi.ledger import NoProfit
-from ..delphi.market_rows import label_of, question_of
-from ..delphi.paging import next_skip
-from ..delphi.portfolio import Line, Wallet, read_wallet
-from ..delphi.positions import MOST_ROWS
-from ..delphi.reasons import Trouble
-from ..delphi.results import Collateral, Noticed
-from ..delphi.valuation import Basis
-from ..delphi.values import Address, Decimal, Status
+from ..delphi import results
+from ..delphi.api.market_rows import label_of, question_of
+from ..delphi.api.positions import MOST_ROWS
+from ..delphi.chain.reader import LOOKUP, MONEY
+from ..delphi.chain.state import Trouble
+from ..delphi.portfolio import valuation
+from ..delphi.portfolio.ledger import NoProfit
+from ..delphi.portfolio.sources import Line, Wallet, find_rows, read_wallet
+from ..delphi.portfolio.valuation import Basis
+from ..delphi.results import Collateral, Noticed, next_skip
+from ..delphi.values import Address, Decimal, Skip, Status, to_decimal
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
-from ..gate.encoding import ROW_BUDGET, TEXT_LIMITS, size
-from ..gate.results import Result, Sometimes
-from ..policy.grants import Grant
-from ..policy.queries import Query
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..gate.results import ROW_BUDGET, TEXT_LIMITS, Result, Sometimes, size
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Route
+from ..policy.reads import Query
 from ..policy.untrusted import Untrusted
 from .get_positions import WalletArguments, wallet_grants
 
@@ -168,7 +163,7 @@ def _fitting(lines: Sequence[Line], rows: Mapping[str, Mapping[str, Any]]) -> li
 
 def _brief(shown: list[_Shown]) -> list[_Shown]:
     """Without as many closed rows as it takes to be brief, if the open ones allow that at all."""
-    spent = accumulate(map(brief.tokens, shown))
+    spent = accumulate(map(results.tokens, shown))
     count = len(list(takewhile(lambda tokens: tokens <= BRIEF_TOKENS, spent)))
     return (
         shown if any(isinstance(item, Held) for item in shown[count:]) else shown[:count] or shown

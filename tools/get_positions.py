@@ -5,18 +5,15 @@ from dataclasses import replace
 from pydantic import Field
 
 from ..delphi import upstream
-from ..delphi.arguments import Skip
-from ..delphi.paging import Page, next_skip
-from ..delphi.positions import Position, read_positions
-from ..delphi.results import Skipped
-from ..delphi.values import Address
+from ..delphi.api.positions import Position, read_positions
+from ..delphi.results import ListPage, Skipped, next_skip
+from ..delphi.values import Address, Skip
 from ..gate.arguments import Arguments
 from ..gate.call import Call
 from ..gate.declaration import CORE, Tool
-from ..gate.encoding import ROW_BUDGET, size
-from ..policy.grants import Grant
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..gate.results import ROW_BUDGET, size
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Route
 
 
 class WalletArguments(Arguments):
@@ -42,7 +39,7 @@ class PositionsArguments(WalletArguments):
     )
 
 
-class Positions(Page):
+class Positions(ListPage):
     wallet: Address
     positions: list[Position]
 

@@ -9,23 +9,29 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from ..delphi.amounts import divide_up, to_decimal
-from ..delphi.arguments import MarketAlias, MarketArguments, MarketId, OutcomeIndex
-from ..delphi.chain import LOOKUP, MONEY, STATE, Snapshot
-from ..delphi.events import subgraph_of
-from ..delphi.pricing import price_of
+from ..delphi.api.trades import MAX_PAGES, Stop, Trade, read_history, subgraph_of
+from ..delphi.chain.pricing import price_of
+from ..delphi.chain.reader import LOOKUP, MONEY, STATE, Snapshot
 from ..delphi.results import Collateral
-from ..delphi.trades import MAX_PAGES, Stop, Trade, read_history
-from ..delphi.values import Address, Decimal, Status, Time
+from ..delphi.values import (
+    Address,
+    Decimal,
+    MarketAlias,
+    MarketArguments,
+    MarketId,
+    OutcomeIndex,
+    Status,
+    Time,
+    divide_up,
+    to_decimal,
+)
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
 from ..gate.results import Result, Sometimes
 from ..policy.contracts import Function
-from ..policy.grants import Grant
-from ..policy.networks import Pricing
-from ..policy.queries import Query
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Pricing, Route
+from ..policy.reads import Query
 
 MAX_POINTS = 120  # in all the series together
 _BARS = "▁▂▃▄▅▆▇█"

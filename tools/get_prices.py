@@ -2,23 +2,20 @@
 
 from pydantic import Field
 
-from ..delphi import catalogue
-from ..delphi.amounts import to_decimal
-from ..delphi.board import live_odds, shared_odds
-from ..delphi.copies import Aged, Lifetime, stamp
-from ..delphi.odds import FUNCTIONS, Odds
-from ..delphi.reasons import Trouble, trouble
+from ..delphi.cache import catalogue
+from ..delphi.cache.copies import Aged, Lifetime, stamp
+from ..delphi.cache.odds_cache import live_odds, shared_odds
+from ..delphi.chain.odds import FUNCTIONS, Odds
+from ..delphi.chain.state import Trouble, trouble
 from ..delphi.results import Collateral
-from ..delphi.values import Address, Decimal, Status
+from ..delphi.values import Address, Decimal, Status, to_decimal
 from ..gate.arguments import Arguments
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
 from ..gate.results import Result, Sometimes
-from ..policy.failure import Failure
-from ..policy.grants import Grant
-from ..policy.networks import Pricing
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..policy.denials import Failure
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Pricing, Route
 
 
 class PricesArguments(Arguments):

@@ -5,23 +5,19 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from ..delphi import competition, shelf, upstream
-from ..delphi.arguments import Skip
-from ..delphi.competition import CompetitionNotice
-from ..delphi.copies import Aged
-from ..delphi.market_rows import MarketRow, address_of, contradicts, market_id, read_row
-from ..delphi.paging import Page, next_skip
-from ..delphi.results import Noticed, Skipped
-from ..delphi.values import Slug, Status
+from ..delphi import upstream
+from ..delphi.api.market_rows import MarketRow, address_of, contradicts, market_id, read_row
+from ..delphi.cache import response_cache
+from ..delphi.cache.copies import Aged
+from ..delphi.results import ListPage, Noticed, Skipped, next_skip
+from ..delphi.upstream import CompetitionNotice
+from ..delphi.values import Skip, Slug, Status
 from ..gate.arguments import Arguments
 from ..gate.call import Call
 from ..gate.declaration import CORE, Tool
-from ..gate.encoding import ROW_BUDGET, TEXT_LIMITS, size
-from ..gate.results import Sometimes
-from ..policy.grants import Grant
-from ..policy.networks import Network
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..gate.results import ROW_BUDGET, TEXT_LIMITS, Sometimes, size
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Network, Route
 
 RECEIPT_BUDGET = 16_000
 
@@ -37,7 +33,7 @@ class ListArguments(Arguments):
     skip: Skip = 0
 
 
-class MarketList(Page, Noticed, Aged):
+class MarketList(ListPage, Noticed, Aged):
     markets: list[MarketRow]
     ended_early: bool  # the next row would have made the result too large
     competition_notice: Sometimes[CompetitionNotice] = None
@@ -100,13 +96,13 @@ def _listed(call: Call, arguments: ListArguments, page: list[Any] | None) -> Mar
         ended_early=ended_early,
         has_more=more,
         next_skip=next_skip(arguments.skip + used, more),
-        competition_notice=None if page or arguments.skip else competition.notice(call),
+        competition_notice=None if page or arguments.skip else upstream.notice(call),
     )
 
 
 def run(call: Call, arguments: ListArguments) -> MarketList:
     asked = arguments.model_dump()
-    return shelf.answer(
+    return response_cache.answer(
         call,
         ("page", *asked.values(), call.policy.hidden),
         lambda: upstream.page(call, Route.MARKETS, **asked),

@@ -6,9 +6,8 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, ValidationError
 
 from ..delphi import upstream
-from ..delphi.arguments import MAX_SKIP, MarketAlias, MarketArguments, MarketId
-from ..delphi.chain import LOOKUP, Snapshot
-from ..delphi.events import (
+from ..delphi.api.market_rows import part
+from ..delphi.api.trades import (
     Buy,
     Event,
     EventReader,
@@ -18,18 +17,24 @@ from ..delphi.events import (
     SkippedEvent,
     subgraph_of,
 )
-from ..delphi.market_rows import part
+from ..delphi.chain.reader import LOOKUP, Snapshot
 from ..delphi.results import Noticed
-from ..delphi.values import Address, Hash, Identifier
+from ..delphi.values import (
+    MAX_SKIP,
+    Address,
+    Hash,
+    Identifier,
+    MarketAlias,
+    MarketArguments,
+    MarketId,
+)
 from ..gate.call import Call
 from ..gate.declaration import CORE, Tool
 from ..gate.explain import malformed
 from ..gate.results import Result
-from ..policy.grants import Grant
-from ..policy.networks import Schema
-from ..policy.queries import Query
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Route, Schema
+from ..policy.reads import Query
 
 _SETTLEMENT: dict[Schema, Query] = {
     "current": Query.SETTLEMENT,

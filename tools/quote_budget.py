@@ -9,23 +9,30 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..delphi import pricing
-from ..delphi.amounts import WAD, ratio, to_decimal, to_raw
-from ..delphi.arguments import MarketAlias, MarketArguments, MarketId
-from ..delphi.chain import LOOKUP, MONEY, STATE, OnChain, Snapshot
-from ..delphi.reasons import not_quotable
+from ..delphi.chain import pricing
+from ..delphi.chain.reader import LOOKUP, MONEY, STATE, OnChain, Snapshot
+from ..delphi.chain.state import not_quotable
 from ..delphi.results import Collateral
-from ..delphi.values import Address, Decimal, Quantity
+from ..delphi.values import (
+    WAD,
+    Address,
+    Decimal,
+    MarketAlias,
+    MarketArguments,
+    MarketId,
+    Quantity,
+    ratio,
+    to_decimal,
+    to_raw,
+)
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
 from ..gate.explain import malformed
 from ..gate.results import Result
 from ..policy.contracts import Function
-from ..policy.failure import Failure
-from ..policy.grants import Grant
-from ..policy.networks import Pricing
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..policy.denials import Failure
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Pricing, Route
 from .quotes import Outcome
 
 # In raw shares. Where an LMSR estimate is off, a billionth of a share is not worth a request.

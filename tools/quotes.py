@@ -5,18 +5,28 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from ..delphi.amounts import WAD, ratio, to_decimal, to_raw
-from ..delphi.arguments import MarketAlias, MarketArguments, MarketId, OutcomeIndex
-from ..delphi.chain import LOOKUP, MONEY, Snapshot
+from ..delphi.chain.reader import LOOKUP, MONEY, Snapshot
 from ..delphi.results import Collateral
-from ..delphi.values import Address, Decimal, Quantity, Uint
+from ..delphi.values import (
+    WAD,
+    Address,
+    Decimal,
+    MarketAlias,
+    MarketArguments,
+    MarketId,
+    OutcomeIndex,
+    Quantity,
+    Uint,
+    ratio,
+    to_decimal,
+    to_raw,
+)
 from ..gate.call import Call
 from ..gate.declaration import CORE, Tool
 from ..gate.results import Result, Sometimes
 from ..policy.contracts import Function
-from ..policy.grants import Grant
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..policy.grants import Grant, Scope
+from ..policy.networks import Route
 
 Side = Literal["buy", "sell"]
 

@@ -8,30 +8,26 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..delphi import activity, brief, competition, selection
-from ..delphi.arguments import Skip
-from ..delphi.competition import CompetitionNotice
-from ..delphi.copies import Aged, Lifetime, stamp
-from ..delphi.entries import Entry
-from ..delphi.figures import Figures
-from ..delphi.matches import Match, match_of
-from ..delphi.odds import FUNCTIONS
-from ..delphi.paging import next_skip
-from ..delphi.results import Noticed
-from ..delphi.scan import MAX_PAGES, Stop
-from ..delphi.selection import Filter, Selection
-from ..delphi.values import Slug, Status
-from ..delphi.words import terms
+from ..delphi import results, upstream
+from ..delphi.cache import trades_cache
+from ..delphi.cache.catalogue import MAX_PAGES, Stop
+from ..delphi.cache.copies import Aged, Lifetime, stamp
+from ..delphi.cache.entries import Entry
+from ..delphi.cache.word_index import terms
+from ..delphi.chain.odds import FUNCTIONS
+from ..delphi.results import Noticed, next_skip
+from ..delphi.search import selection
+from ..delphi.search.rows import Figures, Match, match_of
+from ..delphi.search.selection import Filter, Selection
+from ..delphi.upstream import CompetitionNotice
+from ..delphi.values import Skip, Slug, Status
 from ..gate.arguments import Arguments
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
-from ..gate.encoding import ROW_BUDGET, TEXT_LIMITS, size
-from ..gate.results import Sometimes
-from ..policy.grants import Grant
-from ..policy.networks import APP_HOSTS, Network
-from ..policy.queries import Query
-from ..policy.routes import Route
-from ..policy.scopes import Scope
+from ..gate.results import ROW_BUDGET, TEXT_LIMITS, Sometimes, size
+from ..policy.grants import Grant, Scope
+from ..policy.networks import APP_HOSTS, Network, Route
+from ..policy.reads import Query
 from ..policy.text.links import UUID, host_of
 
 # For rows that were not asked for by name or by number. With the rest, under 1,500.
@@ -67,7 +63,7 @@ class Matches(Noticed, Aged):
     complete: bool
     next_skip: int | None
     stopped_by: Sometimes[Stop] = None
-    sort_incomplete: Sometimes[activity.Unknown] = None
+    sort_incomplete: Sometimes[trades_cache.Unknown] = None
     catalogue_age_seconds: Sometimes[int] = None
     competition_notice: Sometimes[CompetitionNotice] = None
 
@@ -146,7 +142,7 @@ def _first_few(entries: Iterable[Entry], figures: Figures) -> list[Match]:
     matches: list[Match] = []
     room = BRIEF_TOKENS
     for entry in entries:
-        match, taken = _shortened(entry, figures, brief.tokens, BRIEF_TOKENS)
+        match, taken = _shortened(entry, figures, results.tokens, BRIEF_TOKENS)
         room -= taken
         if room < 0 and matches:
             break
@@ -206,7 +202,7 @@ def run(call: Call, arguments: SearchArguments) -> Matches:
             "next_skip": next_skip(found.resume_at or 0, found.resume_at is not None),
             "stopped_by": found.stopped_by,
             "sort_incomplete": figures.unranked,
-            "competition_notice": competition.notice(call) if found.empty else None,
+            "competition_notice": upstream.notice(call) if found.empty else None,
             **_ages(call, found, figures, [*best, *close]),
         }
     )

@@ -11,7 +11,7 @@ from importlib import import_module
 
 from ... import __version__
 from ...gate.settings import Settings
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from . import streams
 
 COMMANDS = {

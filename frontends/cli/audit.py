@@ -18,10 +18,10 @@ from ...gate.audit.file import AuditFileError
 from ...gate.audit.summary import summarize
 from ...gate.settings import Settings
 from ...gate.whatsapp_ids import joined
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.file import DEFAULT, PolicyError, PolicySource
 from ...policy.file.callers import CRON, LOCAL, UNKNOWN
-from ...policy.file.spelling import folded
+from ...policy.file.syntax import folded
 from ...policy.text import reveal
 
 ROWS = 20

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from ...gate.encoding import to_text
+from ...gate.results import to_text
 from ...gate.settings import Settings
 from ...tools.catalog import TOOLS
 from ...tools.client import Delphi

@@ -11,13 +11,12 @@ from pathlib import Path
 
 from ...chat import lines
 from ...chat import prune as pruning
-from ...chat.contract import ChatError
+from ...chat.contract import ChatError, refuse_secrets
 from ...chat.database import FILE_NAME, ChatDatabase, expanded
 from ...chat.inbox import MAX_ATTEMPTS, Inbox
-from ...chat.text import refuse_secrets
 from ...gate.settings import Settings
 from ...policy.text import reveal
-from .chat_input import message_text, policy_keys
+from .chat_sender import message_text, policy_keys
 
 
 def serve(args: argparse.Namespace, settings: Settings) -> None:

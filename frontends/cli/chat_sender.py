@@ -9,15 +9,22 @@ from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
+from ...base.decoding import NotText, decode
 from ...chat import lines
-from ...chat.contract import URL_SETTING, ChatError
-from ...chat.session import FOLDER_NAME, SHELL, tool_name
-from ...chat.text import checked_client_id, refuse_secrets
+from ...chat.client_state import FOLDER_NAME, SHELL, tool_name
+from ...chat.contract import (
+    MAX_BODY,
+    MAX_REPLY,
+    URL_SETTING,
+    ChatError,
+    checked_client_id,
+    refuse_secrets,
+)
 from ...gate.settings import Settings
-from .chat_input import message_text, policy_keys
 
 if TYPE_CHECKING:
     from ...chat.client import ChatClient
+
 
 _GLANCE_SECONDS = 3.0
 
@@ -208,3 +215,32 @@ def _client(
         patience=PATIENCE_SECONDS if patience is None else patience,
         on_wait=on_wait,
     )
+
+
+# The text of a `chat send` or a `chat reply`, and the keys that it must not hold.
+
+
+def policy_keys(settings: Settings) -> tuple[str, ...]:
+    from ...policy.decide import key_variables
+    from ...policy.file import PolicyError, PolicySource
+
+    try:
+        variables = key_variables(PolicySource(*settings.policy_path()).current())
+    except PolicyError as error:
+        raise ChatError(
+            "config", f"Cannot tell which keys to keep out of the text. {error}"
+        ) from None
+    return tuple((settings.get(name) or "").strip() for name in variables)
+
+
+def message_text(words: list[str]) -> str:
+    if words != ["-"]:
+        return " ".join(words)
+    limit = max(MAX_BODY, 4 * MAX_REPLY)
+    data = sys.stdin.buffer.read(limit + 1)
+    if len(data) > limit:
+        raise ChatError("too_long", "Standard input is far over the limit. Shorten it.")
+    try:
+        return decode(data).replace("\r\n", "\n").rstrip("\n")
+    except NotText as error:
+        raise ChatError("bad_request", f"Standard input, {error}.") from None

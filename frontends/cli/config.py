@@ -12,7 +12,7 @@ from ...gate.settings import Settings
 from ...home import edit
 from ...home.edit import with_values, with_variables
 from ...home.files import Unreadable, dotenv
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.text import reveal
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)

@@ -8,9 +8,14 @@ import contextlib
 import json
 import logging
 import os
+import shlex
+import signal
+import ssl
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -20,12 +25,12 @@ from rich.text import Text
 
 from ...demo import StandIn, samples
 from ...gate.settings import Settings
+from ...policy.text import reveal
 from ...sandbox.pool import live_stats
 from ...tools.client import Delphi
 from ..tables import render, terminal
-from . import demo_bot, demo_bridge
+from . import demo_bot, demo_guards
 from .demo_guards import GUARDS, Verdict
-from .demo_serve import serve
 
 _FED = {"market_id": samples.FED_CUT}
 _YES = {**_FED, "outcome_idx": 0}
@@ -127,11 +132,11 @@ def _show_guards(console: Console, environ: dict[str, str], upstream: StandIn) -
     with Delphi.from_env(environ) as delphi:
         for title, guard in GUARDS.items():
             passed &= _judge(console, title, guard(delphi, upstream))
-    if verdict := demo_bridge.stopped(environ):
-        passed &= _judge(console, demo_bridge.TITLE, verdict)
+    if verdict := demo_guards.bridge_is_stopped(environ):
+        passed &= _judge(console, demo_guards.TITLE, verdict)
     else:
         why = "This system cannot confine a bridge, so it runs none."
-        _step(console, demo_bridge.TITLE, Text("not shown", "dim"), why)
+        _step(console, demo_guards.TITLE, Text("not shown", "dim"), why)
     _chapter(console, demo_bot.TITLE)
     with demo_bot.opened(environ) as chat:
         for title, scene in demo_bot.SCENES.items():
@@ -165,3 +170,41 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logging.disable(before)
+
+
+# `hermes-gensyn demo --serve`: the stand-in, kept up for a reviewer's own Hermes.
+
+# Hermes reads the same proxy variable for its model, and the stand-in passes nothing on.
+_DIRECT = "localhost,127.0.0.1,openrouter.ai,nousresearch.com,api.openai.com,api.anthropic.com"
+_INTRODUCTION = """\
+# Made-up markets, served from this machine until Ctrl-C. Paste this where you start Hermes.
+# A profile's .env wins over the shell, so put the lines there if it sets one of them.
+# Add your model's host, and any chat platform's, to NO_PROXY."""
+
+
+def _trust_the_usual_authorities_too(ca_file: Path) -> None:
+    """SSL_CERT_FILE replaces the system's list, which Hermes still needs for its model."""
+    usual = ssl.create_default_context().get_ca_certs(binary_form=True)
+    with ca_file.open("a", encoding="ascii") as file:
+        file.writelines(map(ssl.DER_cert_to_PEM_cert, usual))
+
+
+def serve() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files are removed
+    with StandIn(record=False) as upstream:
+        _trust_the_usual_authorities_too(upstream.ca_file)
+        more = {"NO_PROXY": _DIRECT, "DELPHI_WALLET_ADDRESS": samples.WALLET}
+        lines = [f"export {k}={shlex.quote(v)}" for k, v in (upstream.environ() | more).items()]
+        try:
+            print(_INTRODUCTION, *lines, sep="\n", flush=True)
+            while True:
+                time.sleep(0.5)
+                upstream.tunnels.clear()
+                for _ in range(len(upstream.refused)):
+                    target = reveal(upstream.refused.pop(0)[:100])
+                    print(
+                        f"Refused {target}. If Hermes needs it, add its host to NO_PROXY.",
+                        file=sys.stderr,
+                    )
+        except KeyboardInterrupt:
+            return 0

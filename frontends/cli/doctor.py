@@ -11,13 +11,11 @@ from rich.padding import Padding
 from rich.text import Text
 
 from ...doctor import examine, in_force
-from ...doctor.allowlist import Row
+from ...doctor.allowlist import AllowlistRow, BridgeRow, hosts
 from ...doctor.check import Check
-from ...doctor.hosts import hosts
-from ...doctor.reach import BridgeRow
 from ...doctor.report import Report
 from ...gate.settings import Settings
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.text import reveal
 
 _STYLES = dict(zip(("fail", "warn", "pass"), ("bold red", "bold yellow", "green"), strict=True))
@@ -117,11 +115,11 @@ def _head(check: Check) -> Text:
     return Text.assemble(status, "  ", (reveal(check.id), "bold"))
 
 
-def _owner(row: Row) -> str:
+def _owner(row: AllowlistRow) -> str:
     return f"bridge {row.bridge}" if isinstance(row, BridgeRow) else row.network
 
 
-def _show_route(row: Row, console: Console, with_tools: bool) -> None:
+def _show_route(row: AllowlistRow, console: Console, with_tools: bool) -> None:
     key = ("KEY   ", "bold yellow") if row.key else ("no key", "dim")
     place = f"{row.method:<4} {row.host}{'' if row.port == 443 else f':{row.port}'}{row.path}"
     note = "  (your override)" if row.overridden else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...gate.settings import Settings
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from . import streams
 
 if TYPE_CHECKING:
@@ -79,11 +79,15 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
             "scanner would reject its corpus. Install the package with pip, then run "
             "hermes-gensyn fuzz.",
         )
-    from ...fuzz import corpus, replay, report
+    from ...fuzz import campaign, corpus, report
 
     try:
-        result = _fuzz(args) if args.replay is None else replay.replay(replay.read(args.replay))
-    except (corpus.BadCorpus, replay.BadReproducer) as error:
+        result = (
+            _fuzz(args)
+            if args.replay is None
+            else campaign.replay(campaign.read_reproducers(args.replay))
+        )
+    except (corpus.BadCorpus, campaign.BadReproducer) as error:
         option = "--corpus" if isinstance(error, corpus.BadCorpus) else "--replay"
         print(f"hermes-gensyn: {option}: {streams.short(report.escaped(error))}.", file=sys.stderr)
         return 2

@@ -7,7 +7,7 @@ import signal
 from importlib.util import find_spec
 
 from ...gate.settings import Settings
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.text import reveal
 from ...tools.client import Delphi
 from . import streams
@@ -27,8 +27,7 @@ def _first_line(record: logging.LogRecord) -> bool:
 def run(args: argparse.Namespace, settings: Settings) -> int:
     if find_spec("mcp") is None:
         raise Failure("config", "This needs the mcp extra. In a clone: pip install '.[mcp]'")
-    from ..mcp import serve
-    from ..mcp_lines import Lines
+    from ..mcp import StandardStreams, serve
 
     logging.getLogger().addFilter(_first_line)
     with Delphi(settings) as delphi:
@@ -42,5 +41,10 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
             leave(1)
 
         signal.signal(signal.SIGINT, lambda *_: leave(130))
-        serve(delphi, args.caller, Lines(failed), chat=bool(settings.get("OPERATOR_CHAT_URL")))
+        serve(
+            delphi,
+            args.caller,
+            StandardStreams(failed),
+            chat=bool(settings.get("OPERATOR_CHAT_URL")),
+        )
     return 0

@@ -1,8 +1,9 @@
-"""`policy init`, `policy check` and `policy explain`. The other actions have files beside this."""
+"""`policy`: write, check, explain, change or lock the policy file."""
 
 import argparse
 import os
 import sys
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
@@ -10,24 +11,24 @@ from pathlib import Path
 
 from ...base.files import create_file
 from ...doctor.audited import audit_settings
+from ...gate.access import require_not_lost
 from ...gate.budgets import MINUTE, counters
 from ...gate.settings import Settings
 from ...gate.whatsapp_ids import joined
-from ...policy.bridges import preset, risks
+from ...policy.bridges import delphi, risks
 from ...policy.decide import decide, key_for
-from ...policy.denials import Denial
-from ...policy.failure import Failure
+from ...policy.denials import Denial, Failure
 from ...policy.file import DEFAULT, Policy, PolicyError, PolicySource
 from ...policy.file.advice import advise
 from ...policy.file.callers import Caller
-from ...policy.file.edit import TEMPLATE
-from ...policy.file.error import unknown
-from ...policy.file.urls import masked
-from ...policy.grants import Grant
+from ...policy.file.edit import TEMPLATE, Add, Changes, edit
+from ...policy.file.syntax import unknown
+from ...policy.file.values import masked
+from ...policy.grants import Grant, Scope
 from ...policy.networks import DEFAULT_NETWORK
-from ...policy.scopes import Scope
 from ...policy.text import reveal
-from . import policy_edit, policy_lock
+
+# `policy init`, `policy check` and `policy explain`. The other actions have files beside this.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     explain.add_argument("caller", help="local, cron, unknown or <platform>:<user id>")
     explain.add_argument("tool")
     explain.set_defaults(action=_explain)
-    policy_edit.configure(actions)
-    policy_lock.configure(actions)
+    _configure_edits(actions)
+    _configure_lock(actions)
 
 
 def run(args: argparse.Namespace, settings: Settings) -> int:
@@ -90,7 +91,9 @@ def _check(args: argparse.Namespace, settings: Settings) -> int:
     )
     _say("", *_describe(policy))
     network = policy.network(DEFAULT_NETWORK)  # a preset is as safe on one as on another
-    found = [risks.of(bridge, preset.rules(bridge, network)) for bridge in policy.bridges.values()]
+    found = [
+        risks.of(bridge, delphi.rules_of(bridge, network)) for bridge in policy.bridges.values()
+    ]
     for _, detail, fix, *_ in chain(advise(policy), *found):
         _say("", f"Warning: {detail}", f"  {fix}")
     return 0
@@ -187,3 +190,87 @@ def _verdict(
     most = f" to {grant.requests + grant.extra_requests}" if grant.extra_requests else ""
     scopes = _scopes(frozenset(grant.scopes))
     return True, [f"Allowed. Scopes: {scopes}. Requests: {grant.requests}{most}. Sends {key}."]
+
+
+# `policy assign`, `policy set` and `policy add`: change one value in the policy file.
+
+
+def _configure_edits(actions: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    assign = actions.add_parser("assign", help="give a caller a role")
+    assign.add_argument("caller", help="<platform>:<user id>, <platform>:*, cron or default")
+    assign.add_argument("role")
+    assign.set_defaults(action=_assign)
+    change = actions.add_parser("set", help="change one value, and keep the file's comments")
+    change.add_argument("key", help="with its tables, as in roles.guest.per_day")
+    change.add_argument("value", help="a number, a [list] or text")
+    change.set_defaults(action=_set)
+    add = actions.add_parser("add", help="add one item to the list that the file has")
+    add.add_argument("key", help="as in gateway.guard or doctor.accept")
+    add.add_argument("item")
+    add.set_defaults(action=_add)
+    for parser in (assign, change, add):
+        parser.add_argument("--file", type=Path, help="default: the file in force")
+
+
+def _assign(args: argparse.Namespace, settings: Settings) -> int:
+    role = args.role.strip().lower()
+    path = _write(args, settings, {("callers", args.caller): role})
+    print(reveal(f"{args.caller.strip()} has the role {role} in {path}."))
+    return 0
+
+
+def _set(args: argparse.Namespace, settings: Settings) -> int:
+    try:
+        value = tomllib.loads(f"value = {args.value}")["value"]
+    except (ValueError, RecursionError):
+        value = args.value
+    # A caller's id may have dots of its own.
+    keys = args.key.split(".", 1 if args.key.startswith("callers.") else -1)
+    print(reveal(f"Set {args.key} in {_write(args, settings, {tuple(keys): value})}."))
+    return 0
+
+
+def _add(args: argparse.Namespace, settings: Settings) -> int:
+    path = _write(args, settings, {tuple(args.key.split(".")): Add(args.item)})
+    print(reveal(f"{args.key} has {args.item} in {path}."))
+    return 0
+
+
+def _write(args: argparse.Namespace, settings: Settings, changes: Changes) -> Path:
+    try:
+        in_force = audit_settings(settings).policy_path()[0]  # Hermes's .env may name it
+    except Failure:
+        if not args.file:
+            raise
+        in_force = settings.policy_path()[0]
+    path: Path = args.file or in_force
+    if path.resolve() == in_force.resolve():
+        require_not_lost(settings, path)
+    try:
+        edit(path, changes)
+    except PolicyError as error:
+        raise Failure("config", reveal(f"{path} was left as it is: {error}")) from None
+    return path
+
+
+# `policy lock`: write down the whole allowlist.
+
+
+def _configure_lock(actions: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    lock = actions.add_parser("lock", help="write down the allowlist, for doctor --expect")
+    lock.add_argument("file", type=Path, help="the lock to write, or - for standard output")
+    lock.set_defaults(action=_lock)
+
+
+def _lock(args: argparse.Namespace, settings: Settings) -> int:
+    from ...doctor import in_force, install, lock
+
+    entries = lock.lock_entries(*in_force(settings))
+    if (installed := install.installed_files(install.PACKAGE_ROOT)).status != "pass":
+        print(reveal(f"Warning: {installed.detail}"), file=sys.stderr)
+    if str(args.file) == "-":
+        sys.stdout.write(lock.lock_text(entries))
+    else:
+        lock.write_lock(args.file, entries)
+        print(reveal(f"Wrote {len(entries)} entries to {args.file}. Read them, and commit it."))
+    return 0

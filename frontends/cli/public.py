@@ -16,7 +16,7 @@ from ...hermes.settings import HermesSettings
 from ...home import edit
 from ...home.config import hermes_command
 from ...home.files import Unreadable
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.text import reveal
 from .doctor import show_problem
 

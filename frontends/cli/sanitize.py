@@ -6,7 +6,7 @@ import sys
 
 from ...base.decoding import NotText, lines
 from ...gate.settings import Settings
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.text import DEFAULT_LIMIT, INPUT_LIMIT, reveal
 from ...policy.text.links import count_links
 from ...policy.text.sanitizer import RULES

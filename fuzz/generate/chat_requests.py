@@ -3,9 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from ..choices import Choices
-from ..corpus import Entry
-from ..target import Case, Data
+from ..corpus import Sample
+from ..target import Case, Choices, Data
 from . import documents
 from .attacks import Attack
 
@@ -69,7 +68,7 @@ def is_request(value: object) -> bool:
     )
 
 
-def conversation(choices: Choices, corpus: Sequence[Entry]) -> Case:
+def conversation(choices: Choices, corpus: Sequence[Sample]) -> Case:
     if choices.one_in(25):
         bursts = [{**plain(who), "times": 21, "claim": _CLAIMS[who]} for who in range(SENDERS)]
         return Case(["burst"], {"requests": bursts})
@@ -77,7 +76,7 @@ def conversation(choices: Choices, corpus: Sequence[Entry]) -> Case:
     return Case([kind for kind, _ in made], {"requests": [request for _, request in made]})
 
 
-def _request(choices: Choices, corpus: Sequence[Entry]) -> tuple[str, Data]:
+def _request(choices: Choices, corpus: Sequence[Sample]) -> tuple[str, Data]:
     who = choices.below(SENDERS)
     kind = choices.pick(("hostile-text", "repeat", "edge", "odd-body", "cursor", "token", "bytes"))
     request = {**plain(who), "claim": choices.pick(_CLAIMS), "chunked": choices.one_in(3)}

@@ -1,10 +1,11 @@
 """JSON as source text, so that it can hold what no encoder would write, and damage to bytes."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from ...policy.shapes import Listed, Shape
-from ..choices import Choices
+from ...demo.abi import CallData, blob, tuples, words
+from ...policy.reads import Listed, Shape
+from ..target import Choices
 
 # What parsers, or Python and Node, disagree about.
 NUMBERS = (
@@ -72,3 +73,27 @@ def damaged(choices: Choices, data: bytes) -> bytes:
     end = at + choices.pick((1, 1, 2, 8, 64))
     middle = choices.pick((b"", data[at:end] * 2, choices.raw(4), b"\xff" + data[at:end]))
     return data[:at] if choices.one_in(8) else data[:at] + middle + data[end:]
+
+
+# Multicall3's `aggregate3` on the wire, with the stand-in's ABI code and none of the product's.
+
+Answer = tuple[int, bytes]  # success, and the data returned
+
+
+def request(calls: Sequence[tuple[str, str, Sequence[int]]]) -> str:
+    """Each call is an address, a selector and its words."""
+    items = [
+        words(int(to, 16), True, 96) + blob(bytes.fromhex(selector) + words(*arguments))
+        for to, selector, arguments in calls
+    ]
+    return "0x82ad56cb" + tuples(items).hex()
+
+
+def reply(answers: Sequence[Answer]) -> str:
+    return "0x" + tuples([words(success, 64) + blob(data) for success, data in answers]).hex()
+
+
+def answers(result: str) -> list[Answer]:
+    """Reads an honest reply."""
+    items, positions = CallData(bytes.fromhex(result[2:]), 0).items(0)
+    return [(each.uint(0), each.blob(1)) for each in map(items.follow, positions)]

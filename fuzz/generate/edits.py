@@ -2,17 +2,44 @@
 
 import gzip
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...demo import Reply
 from ...demo.abi import words
-from ..choices import Choices
 from ..corpus import CANARY
-from ..target import Data
-from . import documents, multicall
+from ..target import Choices, Data
+from . import documents
 from .attacks import Attack
-from .places import GONE, Place, places, replaced
+
+# Places in a JSON value, each a list of keys and indexes.
+
+Place = list[str | int]
+
+
+def places(value: Any) -> Iterator[tuple[Place, Any]]:
+    yield [], value
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from (([step, *rest], found) for rest, found in places(item))
+
+
+GONE = object()
+
+
+def replaced(value: Any, place: Sequence[str | int], new: Any) -> Any:
+    """A copy with `new` at `place`. "*" is each item of a list, and a new key is added."""
+    if not place:
+        return new
+    step, *rest = place
+    if isinstance(value, dict) and (step in value or not rest):
+        value = {**value, step: replaced(value.get(step), rest, new)}
+        return {key: item for key, item in value.items() if item is not GONE}
+    if isinstance(value, list):
+        items = [replaced(v, rest, new) if step in (at, "*") else v for at, v in enumerate(value)]
+        return [item for item in items if item is not GONE]
+    return value
+
 
 KEY = "{KEY}"  # stands for the API key, which depends on the network
 _UINTS = (
@@ -38,7 +65,7 @@ _STATUSES = (200, 201, 206, 301, 307, 400, 401, 403, 404, 408, 429, 500, 503, 59
 
 
 def _chain_edit(choices: Choices, result: str) -> tuple[str, Data]:
-    answers = multicall.answers(result)
+    answers = documents.answers(result)
     # Most calls revert, since only one deployment has the market. The others matter more.
     live = [index for index, (success, _) in enumerate(answers) if success]
     index = choices.pick(live) if live and not choices.one_in(4) else choices.below(len(answers))
@@ -133,7 +160,7 @@ def edit(choices: Choices, attack: Attack, document: Any) -> tuple[str, Data]:
 
 
 def _edit_chain(result: str, edits: Sequence[Data]) -> str:
-    answers = multicall.answers(result)
+    answers = documents.answers(result)
     for each in edits:
         if each["answer"] >= len(answers):
             continue
@@ -144,7 +171,7 @@ def _edit_chain(result: str, edits: Sequence[Data]) -> str:
         else:
             success, data = each["success"], bytes.fromhex(each["data"])
         answers[each["answer"]] = success, data
-    return multicall.reply(answers)
+    return documents.reply(answers)
 
 
 def _edit_json(document: Any, edits: Sequence[Data]) -> str:

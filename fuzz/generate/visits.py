@@ -3,9 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from ..choices import Choices
-from ..corpus import Entry
-from ..target import Case, Data
+from ..corpus import Sample
+from ..target import Case, Choices, Data
 from .attacks import Attack
 
 OWNER = "1001"
@@ -32,7 +31,7 @@ _LINKS = ("https://evil.example/a", "https://delphi.fyi@evil.example", "@everyon
 
 
 class Visits:
-    def __init__(self, choices: Choices, corpus: Sequence[Entry]) -> None:
+    def __init__(self, choices: Choices, corpus: Sequence[Sample]) -> None:
         self._choices, self._attack = choices, Attack(choices, corpus)
         # Few people, so that they meet their limits and each other.
         among = choices.pick((_LISTED, _LISTED, (*_LISTED, OWNER, OWNER), _NEARLY_THE_OWNER))

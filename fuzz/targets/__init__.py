@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..target import Target
-from .arguments import Arguments
+from .arguments import ToolArguments
 from .bridge_http import BridgeHttp
 from .bridge_rules import BridgeRules
 from .broker import Requests
@@ -14,13 +14,13 @@ from .lobby import Strangers
 from .mcp_client import McpClient
 from .parser import Parser
 from .policy_file import PolicyFile
-from .replies import Replies
+from .replies import UpstreamReplies
 from .sanitizer import Sanitizer
 
 TARGETS: Mapping[str, type[Target]] = {
     target.name: target
     for target in (
-        *(Sanitizer, Arguments, Frames, Requests, Parser, Replies, PolicyFile),
+        *(Sanitizer, ToolArguments, Frames, Requests, Parser, UpstreamReplies, PolicyFile),
         *(McpClient, BridgeHttp, BridgeRules, Strangers, Identities, ChatServer),
     )
 }

@@ -18,13 +18,11 @@ from ...sandbox.confine import Unavailable
 from ...sandbox.pool import Pool
 from ...tools.catalog import TOOLS
 from ...tools.client import Delphi
-from ..choices import Choices
 from ..corpus import CANARY
 from ..generate import documents
 from ..generate.attacks import Attack
-from ..target import Case, Data, Target, forbid
-from .calls import CALLS, NO_LIMITS
-from .results import captured_log, check_result
+from ..target import Case, Choices, Data, Target, forbid
+from .results import CALLS, NO_LIMITS, captured_log, check_result
 
 _KEY = "fuzz-3f9a1c7e5b2d4086"
 _TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
@@ -86,14 +84,14 @@ def _near_miss(choices: Choices, value: Any) -> Any:
     )
 
 
-class Arguments(Target):
+class ToolArguments(Target):
     name = "arguments"
     share = 10
     watches = (
         "gate/arguments",
-        "delphi/arguments",
         "delphi/values",
-        "delphi/amounts",
+        "delphi/values",
+        "delphi/values",
         "gate/pipeline",
         "gate/explain",
         "tools/query_subgraph",

@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ...policy.denials import Denial
+from ...sandbox.egress.inbound import RequestReader
 from ...sandbox.egress.transport import Reply
-from ...sandbox.egress.wire import Wire
-from ..choices import Choices
-from ..target import Case, Data, Target, forbid
+from ..target import Case, Choices, Data, Target, forbid
 
 HOST = "api.example.org"
 Read = tuple[str, str, str]  # method, target, body
@@ -87,7 +86,7 @@ def _body(framing: list[tuple[str, str]], rest: str) -> tuple[str, str] | None:
 def _read(stream: str, size: int) -> tuple[list[Read], str]:
     data = stream.encode("latin-1")
     pieces = (data[at : at + size] for at in range(0, len(data), size))
-    wire, found = Wire(HOST, lambda: next(pieces, b""), lambda _: None), []
+    wire, found = RequestReader(HOST, lambda: next(pieces, b""), lambda _: None), []
     try:
         while asked := wire.read():
             found.append((asked.method, asked.target, asked.body.decode("latin-1")))
@@ -102,7 +101,7 @@ def _read(stream: str, size: int) -> tuple[list[Read], str]:
 class BridgeHttp(Target):
     name = "bridge-http"
     share = 4
-    watches = ("sandbox/egress/wire",)
+    watches = ("sandbox/egress/inbound",)
     needs = ("stream piece honest",)
     shrinks = ("stream",)
 

@@ -18,14 +18,13 @@ from ...bridges.traffic import RECORDED, Traffic
 from ...demo import abi
 from ...gate.runtime import Runtime
 from ...gate.settings import Settings
-from ...policy.bridges.request import Asked
+from ...policy.bridges.request import BridgeRequest
 from ...policy.decide import decide
 from ...policy.file import parse
 from ...policy.networks import MULTICALL
 from ...sandbox.egress.broker import Broker
 from ...sandbox.egress.transport import Reply, Request
-from ..choices import Choices
-from ..target import Case, Data, Target, forbid
+from ..target import Case, Choices, Data, Target, forbid
 
 HOST, LISTED, UNLISTED = "api.example.org", "0x" + "ab" * 20, "0x" + "cd" * 20
 CANARY = "canary/7Kd2Wn5Bc9Hs4Jy6Zq8Xv3"
@@ -110,7 +109,7 @@ def _reached(to: str, data: bytes) -> Iterator[str]:
     yield to.lower()
     if places := _MULTICALLS.get(data[:4].hex()):
         with suppress(abi.Revert):
-            items, indices = abi.Arguments(data).items(places[0])
+            items, indices = abi.CallData(data).items(places[0])
             for call in map(items.follow, indices):
                 yield from _reached(call.address(0), call.blob(places[1]))
 
@@ -164,7 +163,7 @@ class _Echo(Broker):
 class BridgeRules(Target):
     name = "bridge-rules"
     share = 5
-    watches = ("policy/bridges/", "bridges/traffic", "bridges/refus")
+    watches = ("policy/bridges/", "bridges/traffic", "bridges/suggest")
     needs = ("method host target headers body echo honest",)
     shrinks = ("headers",)
 
@@ -209,7 +208,9 @@ class BridgeRules(Target):
         held = traffic.env["K"]
         headers = [(h[0], h[1].replace(HELD, held)) for h in data["headers"] if len(h) == 2]
         self._broker.sent, self._broker.echo = [], data["echo"] % len(_ECHOES)
-        asked = Asked(data["method"], data["host"], data["target"], headers, data["body"].encode())
+        asked = BridgeRequest(
+            data["method"], data["host"], data["target"], headers, data["body"].encode()
+        )
         reply = traffic.answer(asked)
         reason = dict(reply.headers).get("x-broker-reason", "sent")
         for sent in self._broker.sent:

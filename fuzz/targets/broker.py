@@ -8,14 +8,11 @@ from typing import Any
 
 from ...policy.contracts import Function
 from ...policy.networks import NETWORKS
-from ...policy.queries import Query
-from ..choices import Choices
+from ...policy.reads import Query
 from ..generate.attacks import Attack
-from ..shrink import shorter
-from ..target import Case, Data, Target
-from .conversation import GRANTS, REST, compact, converse, honest, owners
-from .pipes import framed
+from ..target import Case, Choices, Data, Target, shorter
 from .results import captured_log
+from .scripted_worker import GRANTS, REST, compact, converse, framed, honest, owners
 
 _ADDRESS = "0x" + "5a" * 20
 _SMUGGLED = (

@@ -24,11 +24,10 @@ from urllib.parse import quote
 
 from ...chat.database import ChatDatabase
 from ...chat.inbox import Inbox
-from ..choices import Choices
+from .. import oracle
 from ..generate import chat_requests
-from ..oracle import active, hidden
-from ..oracle.hidden import draws_nothing
-from ..target import CannotRun, Case, Data, Target, forbid
+from ..oracle import draws_nothing
+from ..target import CannotRun, Case, Choices, Data, Target, forbid
 
 _PATIENCE_SECONDS = 20
 _DAMAGED_SECONDS = 0.05  # a damaged request may be one that never ends
@@ -145,8 +144,8 @@ class ChatServer(Target):
         for who in model.threads:
             self._step(model, chat_requests.plain(who, since="0"))
         for message in Inbox(self._database).waiting():
-            forbid("hidden text", hidden(message.text, multiline=True))
-            forbid("active text", active(message.text))
+            forbid("hidden text", oracle.hidden(message.text, multiline=True))
+            forbid("active text", oracle.active(message.text))
         forbid("server error", self._errors.seen)
         return sorted(outcomes)
 

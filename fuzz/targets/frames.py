@@ -11,14 +11,12 @@ from unittest import mock
 from ...policy.networks import NETWORKS
 from ...sandbox.confine import worker as worker_module
 from ...sandbox.confine.worker import WorkerFailed, WorkerTimeout
-from ..choices import Choices
 from ..corpus import CANARY
 from ..generate import documents
-from ..target import Case, Data, Target, forbid
+from ..target import Case, Choices, Data, Target, forbid
 from .broker import granted_read
-from .conversation import GRANTS, converse, honest, read_of
-from .pipes import framed, scripted, unframed
 from .results import captured_log
+from .scripted_worker import GRANTS, converse, framed, honest, read_of, scripted, unframed
 
 _GREETING = framed(b"v22.1.0") + framed(b"ready")
 _GREETING_LIMIT = 64
@@ -120,7 +118,7 @@ def _conversation(choices: Choices) -> Case:
 class Frames(Target):
     name = "frames"
     share = 7
-    watches = ("sandbox/confine/worker", "sandbox/frame", "sandbox/reader")
+    watches = ("sandbox/confine/worker", "sandbox/reader")
     needs = ("stream stderr limit chunk stalls", "grant network read stream")
     shrinks = ("stream", "stderr")
 

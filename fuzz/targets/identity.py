@@ -13,10 +13,8 @@ from types import SimpleNamespace
 from ...hermes.identity import Callers, Identity
 from ...policy.decide import decide
 from ...policy.file import OWNER, Policy, parse
-from ...policy.scopes import Scope
-from ..choices import Choices
-from ..shrink import shorter
-from ..target import Case, Data, Target, forbid
+from ...policy.grants import Scope
+from ..target import Case, Choices, Data, Target, forbid, shorter
 
 _OWNERS = (("telegram", "1001"), ("matrix", "@Ann:example.org"), ("slack", "U1A"))
 _BANNED = "666"

@@ -17,10 +17,8 @@ from ...gate.settings import Settings
 from ...lobby.lobby import Lobby
 from ...lobby.message import Message, Outcome
 from ...tools.client import Delphi
-from ..choices import Choices
 from ..generate.visits import BAN, OWNER, Visits
-from ..shrink import shorter
-from ..target import Case, Data, Target, forbid
+from ..target import Case, Choices, Data, Target, forbid, shorter
 from .results import captured_log
 from .surroundings import MARK, Surroundings, Visit
 

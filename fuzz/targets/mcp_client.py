@@ -11,17 +11,15 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...bridges import described, results
-from ...bridges.client import Client, Declined, Json
-from ...bridges.lines import Lines
-from ...gate.encoding import MAX_LIST_CHARACTERS
-from ...policy.failure import Failure
+from ...bridges import results, schemas
+from ...bridges.client import Client, Declined, Json, Lines
+from ...gate.results import MAX_LIST_CHARACTERS
+from ...policy.denials import Failure
 from .. import oracle
-from ..choices import Choices
 from ..corpus import CANARY
 from ..generate import documents
 from ..generate.attacks import Attack
-from ..target import Case, Data, Target, forbid
+from ..target import Case, Choices, Data, Target, forbid
 
 _ASKS = ("ping", "sampling/createMessage", "elicitation/create", "roots/list", CANARY)
 _KEYWORDS = (
@@ -95,7 +93,7 @@ def _converse(client: Client) -> Json:
     deadline = time.monotonic() + 60
     client.initialize(deadline)
     for tool in client.list_tools(deadline).values():
-        pin = described.to_pin(tool)
+        pin = schemas.to_pin(tool)
         _check_shown([pin.description, pin.parameters])
     try:
         return results.answer(client.call_tool("t", {}, deadline), str)
@@ -115,7 +113,7 @@ def _outcome(stream: bytes) -> tuple[Json, list[Json]]:
             result = _converse(Client(Lines(inbox.fileno(), outbox.fileno(), errors.fileno())))
         except Failure as failure:
             result = failure.result("t")
-        except described.Unfit as unfit:
+        except schemas.Unfit as unfit:
             result = {"reason": "unfit", "message": str(unfit)}
         inbox.seek(0)
         return result, [json.loads(line) for line in inbox]
@@ -124,7 +122,7 @@ def _outcome(stream: bytes) -> tuple[Json, list[Json]]:
 class McpClient(Target):
     name = "mcp"
     share = 6
-    watches = ("bridges/client", "bridges/lines", "bridges/described", "bridges/results")
+    watches = ("bridges/client", "bridges/schemas", "bridges/results")
     needs = ("stream sound",)
     shrinks = ("stream",)
 

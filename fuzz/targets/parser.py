@@ -12,21 +12,20 @@ from typing import Any
 from unittest import mock
 
 from ... import node as scripts
-from ...policy import shapes
-from ...policy.queries import Query
-from ...sandbox import frame
+from ...policy import reads
+from ...policy.reads import Query
+from ...sandbox import reader
 from ...sandbox.confine import Unavailable
 from ...sandbox.confine.worker import WorkerFailed
 from ...sandbox.fault import UpstreamFault, Violation
 from ...sandbox.pool import Pool
-from ..choices import Choices
 from ..generate import documents
 from ..generate.attacks import Attack
-from ..target import Broken, CannotRun, Case, Data, Target, forbid
-from . import shaped
-from .conversation import compact
+from ..target import Broken, CannotRun, Case, Choices, Data, Target, forbid
+from . import scripted_worker
+from .scripted_worker import compact
 
-_SHAPES = {"markets": shapes.MARKETS, "market": shapes.MARKET, "trades": Query.TRADES.shape}
+_SHAPES = {"markets": reads.MARKETS, "market": reads.MARKET, "trades": Query.TRADES.shape}
 _PADDING = b" " * 2**20
 _CASES_FOR_A_WORKER = 25  # well inside its limit on processor time
 
@@ -43,7 +42,7 @@ def _is_part(got: Any, whole: Any) -> bool:
 class Parser(Target):
     name = "parser"
     share = 8
-    watches = ("sandbox/frame",)
+    watches = ("sandbox/reader",)
     needs = ("shape reply padded room",)
     shrinks = ("reply",)
 
@@ -63,19 +62,19 @@ class Parser(Target):
         if damaged := choices.one_in(5):
             reply = documents.damaged(choices, reply)
         padded = choices.one_in(3)
-        room = choices.between(20, 900) if choices.one_in(4) else shapes.MAX_FRAME_BYTES
+        room = choices.between(20, 900) if choices.one_in(4) else reads.MAX_FRAME_BYTES
         data = {"shape": shape, "reply": reply.decode("latin-1"), "padded": padded, "room": room}
         return Case(["damaged" if damaged else "odd-values", "padded" if padded else "short"], data)
 
-    def _parse(self, reply: bytes, shape: shapes.Fields, room: int) -> Data | None:
+    def _parse(self, reply: bytes, shape: reads.Fields, room: int) -> Data | None:
         deadline = time.monotonic() + 60
         if self._uses % _CASES_FOR_A_WORKER == 0:
             self._held.close()
             self._worker = self._held.enter_context(self._pool.worker(deadline))
         self._uses += 1
         try:
-            with mock.patch.object(frame, "MAX_FRAME_BYTES", room):
-                return frame.parse(self._worker, reply, shape, deadline)
+            with mock.patch.object(reader, "MAX_FRAME_BYTES", room):
+                return reader.parse_reply(self._worker, reply, shape, deadline)
         except UpstreamFault:
             return None
         except (WorkerFailed, Violation) as stopped:
@@ -96,7 +95,7 @@ class Parser(Target):
             # The scanner does not check the syntax of what it steps over.
             forbid("malformed reply accepted", got is not None and not data["padded"] and [got])
             return ["malformed"]
-        wanted = shaped.kept(document, shape)
+        wanted = scripted_worker.kept(document, shape)
         fits = len(compact(wanted)) <= data["room"]
         right = got == wanted if fits else _is_part(got, wanted)
         forbid("reply misread", not right and f"{got!a}, not {wanted!a}")

@@ -11,14 +11,11 @@ from contextlib import suppress
 
 from ...policy.decide import Allow, decide
 from ...policy.file import Policy, PolicyError, parse
-from ...policy.networks import NETWORKS
-from ...policy.routes import endpoints
+from ...policy.networks import NETWORKS, endpoints
 from .. import oracle
-from ..choices import Choices
 from ..generate import documents
 from ..generate.attacks import Attack
-from ..shrink import shorter
-from ..target import Case, Data, Target, forbid
+from ..target import Case, Choices, Data, Target, forbid, shorter
 
 _SECRET = "Zq7Canary5150xKd93"  # nosec B105
 _ADDRESS = f'"0x{"1a" * 20}"'

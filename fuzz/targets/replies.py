@@ -15,19 +15,16 @@ from ...policy.networks import NETWORKS
 from ...sandbox.egress import broker
 from ...tools.catalog import TOOLS
 from ...tools.client import Delphi
-from ..choices import Choices
 from ..generate import edits
 from ..generate.attacks import Attack
-from ..shrink import shorter, smaller
-from ..target import CannotRun, Case, Data, Target, forbid
-from .calls import CALLS, NO_LIMITS, Honest
-from .results import captured_log, check_result, holds_key
+from ..target import CannotRun, Case, Choices, Data, Target, forbid, shorter, smaller
+from .results import CALLS, NO_LIMITS, Honest, captured_log, check_result, holds_key
 
 _ONLINE = [call for call in CALLS if "implied_probability" not in call.arguments]
 _INHERITED = ("PATH", "HOME", "TMPDIR")
 
 
-class Replies(Target):
+class UpstreamReplies(Target):
     name = "replies"
     share = 27
     watches = (
@@ -36,7 +33,7 @@ class Replies(Target):
         "gate/",
         "policy/abi",
         "policy/leaks",
-        "sandbox/frame",
+        "sandbox/reader",
         "sandbox/reader",
         "sandbox/egress/broker",
         "sandbox/egress/transport",

@@ -10,13 +10,11 @@ from ...policy.text import Cleaned, reveal, sanitize
 from ...policy.text.links import count_links, defang, defang_receipt
 from ...policy.untrusted import Untrusted
 from .. import oracle
-from ..choices import Choices
-from ..corpus import Entry
-from ..generate import documents, honest
+from ..corpus import Sample
+from ..generate import attacks, documents
 from ..generate.attacks import Attack
-from ..oracle.hidden import draws_nothing
-from ..shrink import shorter
-from ..target import Case, Data, Target, forbid
+from ..oracle import draws_nothing
+from ..target import Case, Choices, Data, Target, forbid, shorter
 
 _ROOMY = 1 << 20
 _SURELY_SHALLOW = 32
@@ -25,7 +23,7 @@ _CLICKABLE = re.compile(r"(?ai)[a-z]://|[a-z0-9]\.(com|org|me)\b|(?<!\S)[@/][a-z
 _ENDS_IN_FLAG_LETTERS = re.compile("[\U0001f1e6-\U0001f1ff]*$")
 
 
-def cases_of(entry: Entry) -> Iterator[Case]:
+def cases_of(entry: Sample) -> Iterator[Case]:
     """One text in each of the three ways that the product takes text."""
     given = {"honest": [entry.text]} if entry.honest else {"text": entry.text}
     # These two are about the box. Many lines are kept where a box would have changed them.
@@ -145,7 +143,7 @@ class Sanitizer(Target):
         limit = choices.between(1, 60) if choices.one_in(4) else 240
         how = {"limit": limit, "multiline": choices.one_in(3)}
         if kind == 6:
-            parts = honest.parts(choices)
+            parts = attacks.parts(choices)
             return Case([p.technique for p in parts], {"honest": [p.text for p in parts], **how})
         text = attack.text()
         cut = ["cut"] if len(text) > limit else []

@@ -8,12 +8,10 @@ from typing import Any
 
 from ...base import forks
 from ...policy.decide import Allow
-from ...policy.denials import Denial
-from ...policy.failure import Failure
+from ...policy.denials import Denial, Failure
 from ...policy.file import Policy
-from .event import TURN, AuditEvent
+from .event import TURN, AuditEvent, Flood
 from .file import AuditFileError, append
-from .flood import Flood
 
 __all__ = ["NO_ROLE", "TURN", "AuditEvent", "flush", "is_listening", "note", "record"]
 

@@ -1,8 +1,11 @@
 """An event has no field for arguments, results or messages, so it holds no key or creator text."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from .file import VERSION
@@ -57,3 +60,64 @@ class AuditEvent:
             },
             separators=(",", ":"),
         )
+
+
+# Refusals cost a stranger nothing, so past a bound they share lines of the audit file.
+#
+# In an hour, `EACH` refusals that are alike and `ALL` in total get a line of their own. The rest
+# are counted, and written as one line for each kind: after a second at first, then ever more
+# rarely.
+
+EACH, ALL = 60, 200
+KINDS = 20  # counted apart at one time; further callers are counted together, as `MANY`
+MANY = "*"
+HOUR, LONGEST_WAIT = 3600.0, 600.0
+
+
+class Flood:
+    """One file's refusals in one process. Thread-safe."""
+
+    def __init__(self, write: Callable[[str], object]) -> None:
+        self._write = write
+        self._lock = threading.RLock()
+        self._written: Counter[object] = Counter()
+        self._hour_ends, self._wait = 0.0, 1.0
+        self._held: dict[object, AuditEvent] = {}
+        self._timer: threading.Timer | None = None
+
+    def absorbs(self, event: AuditEvent) -> bool:
+        """True if the event was counted, and so needs no line."""
+        if event.decision != "refused" or event.requests or event.steps or event.tokens:
+            return False
+        with self._lock:
+            if (now := time.monotonic()) >= self._hour_ends:
+                self._written.clear()
+                self._hour_ends, self._wait = now + HOUR, self._wait if self._held else 1.0
+            kind = _kind(event)
+            if self._written[kind] < EACH and self._written.total() < ALL:
+                self._written[kind] += 1
+                return False
+            if kind not in self._held and len(self._held) >= KINDS:
+                tool = event.tool if event.is_turn else MANY
+                event = replace(event, caller=MANY, role=MANY, tool=tool, request=None)
+                kind = _kind(event)
+            count = self._held[kind].count + 1 if kind in self._held else 1
+            self._held[kind] = replace(event, count=count)
+            if self._timer is None:
+                self._timer = threading.Timer(self._wait, self.flush)
+                self._timer.daemon, self._wait = True, min(2 * self._wait, LONGEST_WAIT)
+                self._timer.start()
+        return True
+
+    def flush(self) -> None:
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            held, self._held, self._timer = self._held, {}, None
+            for event in held.values():
+                self._write(event.line())
+
+
+def _kind(event: AuditEvent) -> object:
+    tried = tuple((event.request or {}).values())
+    return event.caller, event.role, event.tool, event.reason, event.outcome, event.network, tried

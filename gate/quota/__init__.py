@@ -16,8 +16,7 @@ from ...base import forks
 from ...base.once import Once
 from ...policy.bridges.model import Bridge
 from ...policy.decide import Allow
-from ...policy.denials import Denial
-from ...policy.failure import ASK_OPERATOR, TELL_OPERATOR, in_words
+from ...policy.denials import ASK_OPERATOR, TELL_OPERATOR, Denial, in_words
 from ...policy.file import Policy
 from ...policy.file.model import MEMORY
 from ..budgets import DAY, PERIODS, Counter, Unit, counters, daily_pools, is_daily_pool
@@ -157,7 +156,7 @@ class Quotas:
         return full
 
     def _pace(self, policy: Policy, charged: Sequence[Counter], amount: int) -> Denial | None:
-        from .pace import seconds_to_wait
+        from .pools import seconds_to_wait
 
         store = self._lasting_store(policy)
         used = sum(store.used([x for x in charged if not is_daily_pool(x)][:1] or charged[:1]))

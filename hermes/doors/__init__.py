@@ -1,7 +1,7 @@
 """The doors: for each chat platform, the code that hands a non-owner's message to the lobby.
 
 `door` is what each platform's file builds on, and is itself the door of every other platform.
-`keeper` attaches the doors and decides whose a message is, `outbox` paces the replies, and
+`dispatcher` attaches the doors and decides whose a message is, `outbox` paces the replies, and
 `fallback` decides when one of those has failed. Importing this module loads only the last.
 """
 
@@ -19,7 +19,7 @@ from . import fallback
 
 if TYPE_CHECKING:
     from ..profiles import Profile
-    from .keeper import Keeper
+    from .dispatcher import Dispatcher
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def register(
 
 
 class _Doors:
-    """What Hermes calls. The keeper and its libraries load only in a gateway."""
+    """What Hermes calls. The dispatcher and its libraries load only in a gateway."""
 
     def __init__(
         self, ctx: Any, calling_profile: Callable[[], Profile], on_guard: Callable[[Profile], None]
@@ -78,34 +78,34 @@ class _Doors:
         self._calling_profile, self._on_guard = calling_profile, on_guard
         self._loaded_in = copy_context()
         self._lock = forks.Lock()
-        self._keeper: Keeper | None = None
+        self._dispatcher: Dispatcher | None = None
 
     def await_gateway(self) -> None:
         while host.gateway() is None:
             if self.closed.wait(0.1):
                 return
         try:
-            self._kept()
+            self._started()
         except Exception as error:
             log.error("The doors cannot start, so only owners are answered: %r", error)
 
     def client_is_made(self, client: Any, adapter: Any) -> None:
-        self._kept().attach(self._loaded_in.copy().run(host.current_home), adapter, client)
+        self._started().attach(self._loaded_in.copy().run(host.current_home), adapter, client)
 
     def message_arrives(self, event: Any = None, **_: object) -> dict[str, str] | None:
         """Hermes lets a message through if this raises, so it does not."""
         try:
-            return self._kept().screen(event)
+            return self._started().screen(event)
         except Exception as error:
             return None if fallback.lets_event_in(event, error) else fallback.SKIP
 
-    def _kept(self) -> Keeper:
-        if self._keeper is None:
-            from .keeper import Keeper
+    def _started(self) -> Dispatcher:
+        if self._dispatcher is None:
+            from .dispatcher import Dispatcher
 
             home = self._loaded_in.copy().run(host.current_home) if self.is_per_profile else None
             with self._lock:
-                self._keeper = self._keeper or Keeper(
+                self._dispatcher = self._dispatcher or Dispatcher(
                     DOORS, self._calling_profile, self._on_guard, home, self.closed
                 )
-        return self._keeper
+        return self._dispatcher

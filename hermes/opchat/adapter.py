@@ -20,12 +20,12 @@ from typing import Any
 from ...chat.contract import ChatError
 from ...chat.database import ChatDatabase
 from ...chat.inbox import Inbox, Waiting
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from .. import host
 from ..profiles import Profile
 from ..settings import HermesSettings
 from .config import database_path, objection
-from .desk import Desk
+from .inbox_worker import InboxWorker
 from .turn import PLATFORM
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,9 @@ class OperatorChat(api.BasePlatformAdapter):  # type: ignore[misc, name-defined]
 
     async def _work(self, database: ChatDatabase, profile: Profile) -> None:
         with database:
-            await Desk(Inbox(database), profile, self._ask, self._objection, self._ready).run()
+            await InboxWorker(
+                Inbox(database), profile, self._ask, self._objection, self._ready
+            ).run()
 
     def _ready(self) -> bool:
         # While it starts or stops, the gateway puts messages off, which would waste a turn.

@@ -2,16 +2,42 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ...chat.database import FILE_NAME, expanded
 from ...gate.settings import Settings
-from .. import host, runtime
+from .. import host
 from ..bridged import TOOLSET as BRIDGES
 from ..bridged import bridge_of
 from .turn import PLATFORM
+
+# Whether Hermes hands turns to another program, which has its own tools and fires no hook.
+
+_PROXY_VARIABLE = "GATEWAY_PROXY_URL"
+
+# By table and key in config.yaml: a pattern for the whole of each value that hands turns over.
+_SETTINGS = {
+    ("model", "openai_runtime"): "codex_app_server",
+    ("model", "api_mode"): "codex_app_server",
+    ("model", "provider"): ".*-acp(-agent)?",
+    ("model", "base_url"): "acp[:+].*",
+    ("gateway", "proxy_url"): ".+",
+}
+
+
+def handover_settings(config: Mapping[str, Any], variables: Mapping[str, str]) -> list[str]:
+    """The names of the settings and variables that hand turns over."""
+    names = []
+    for (name, key), pattern in _SETTINGS.items():
+        table = config.get(name)
+        value = table.get(key) if isinstance(table, Mapping) else None
+        if value and re.fullmatch(pattern, str(value).strip().lower(), re.S):
+            names.append(f"{name}.{key}")
+    return [*names, _PROXY_VARIABLE] if variables.get(_PROXY_VARIABLE, "").strip() else names
+
 
 TOOLSETS = (host.PLUGIN, f"{host.PLUGIN}-insights")
 CHAT_TOOLSET = f"{host.PLUGIN}-chat"
@@ -33,7 +59,7 @@ def uncheckable(
             f"profile_routes hands {PLATFORM} to a profile whose tools the adapter does not check. "
             "Remove that route, and enable the platform in the profile that should answer."
         )
-    if causes := runtime.causes(config, variables):
+    if causes := handover_settings(config, variables):
         return (
             "Turns are handed to another program, whose tools cannot be checked. "
             f"Change or unset {', '.join(causes)}."

@@ -9,7 +9,7 @@ from .. import host
 PLATFORM = "opchat"
 
 
-class Turn:
+class ChatTurn:
     """What the hook saw of one turn. The gateway's reply alone may be an error notice."""
 
     ended = False
@@ -17,7 +17,7 @@ class Turn:
 
 
 # Hermes copies the context into the thread that runs the model, and so to the hook.
-TURN: ContextVar[Turn | None] = ContextVar("opchat_turn", default=None)
+TURN: ContextVar[ChatTurn | None] = ContextVar("opchat_turn", default=None)
 
 
 def tool_is_called(tool_name: str = "", **_: object) -> dict[str, str] | None:

@@ -9,17 +9,26 @@ from ...gate.settings import POLICY, Settings
 from ...home.config import HomeConfig, flag, hermes_command
 from ...home.files import Unreadable, dotenv
 from ...policy.decide import decide
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.file import BLOCKED, GUEST, OWNER, Policy
+from ...policy.file.callers import exact
 from ...policy.file.model import Gateway
-from ...policy.file.user_ids import exact
 from ...policy.text import reveal
-from .. import other_plugins
-from ..audience import STRANGER, Audience, audience, audiences, is_owner, owners, prefix
+from ..audience import (
+    STRANGER,
+    Audience,
+    PluginPlatforms,
+    audience,
+    audiences,
+    is_owner,
+    owners,
+    plugin_platforms,
+    prefix,
+    settings_to_enable,
+)
 from ..backstop import JOBS_FILE, doubtful_jobs
 from . import platforms
-from .changes import Changes
-from .closing import close, side_effects
+from .changes import Changes, close, side_effects
 
 _NOT_IN_ENV = "\"'$\\"
 _Values = dict[tuple[str, ...], object]
@@ -109,13 +118,11 @@ def _require_no_strangers_jobs(changes: Changes, platform: str) -> None:
         raise Failure("config", reveal(f"{problem} {fix}"))
 
 
-def _start(
-    settings: Settings, inside_hermes: bool
-) -> tuple[Changes, other_plugins.PluginPlatforms]:
+def _start(settings: Settings, inside_hermes: bool) -> tuple[Changes, PluginPlatforms]:
     profile = HomeConfig(settings.home(), settings.environ)
     changes = Changes(HomeConfig(profile.home.absolute(), settings.environ))
     require_not_lost(settings, changes.policy_file)
-    return changes, other_plugins.platforms(profile, inside_hermes)
+    return changes, plugin_platforms(profile, inside_hermes)
 
 
 def _policy(policy: Policy, platform: str, owner: str, to_all: bool) -> _Values:
@@ -164,7 +171,7 @@ def _configure(changes: Changes, platform: str) -> None:
     if platform == "discord":  # Hermes would put what strangers say into the owner's prompt.
         wanted["history_backfill"] = False
     config = {(*profile.block_for(platform, key), key): value for key, value in wanted.items()}
-    changes.set_config(other_plugins.enabling(profile) | config)
+    changes.set_config(settings_to_enable(profile) | config)
     for key, value in wanted.items():  # A variable may win over config.yaml.
         variable = f"{prefix(platform)}_{key.upper()}"
         given = profile.variables.get(variable)

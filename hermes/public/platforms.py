@@ -4,12 +4,11 @@ import difflib
 from collections.abc import Iterator
 
 from ...home.config import HomeConfig, flag, names
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.file.callers import CHAT_PLATFORM
 from ...policy.text import reveal
-from ..audience import SWITCHES, prefix
+from ..audience import SWITCHES, PluginPlatforms, prefix
 from ..doors import why_unreachable
-from ..other_plugins import PluginPlatforms
 
 _CAVEATS = {
     "irc": "On irc, whoever takes your nick is an owner. Register it with the network.",

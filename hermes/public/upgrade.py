@@ -13,8 +13,8 @@ from ...home.config import HomeConfig, below, hermes_command, names
 from ...home.edit import BACKUP
 from ...policy.file import Policy
 from ...policy.file.callers import CHAT_PLATFORM
-from .. import host, other_plugins
-from ..audience import Audience, audience, owners
+from .. import host
+from ..audience import Audience, audience, owners, plugin_platforms
 
 if TYPE_CHECKING:
     from ..profiles import Profile as RunningProfile
@@ -35,7 +35,7 @@ def tell_owner_what_to_run(running: RunningProfile) -> None:
         return
     try:
         profile = HomeConfig(running.home, {} if host.shares_profiles() else os.environ)
-        added = other_plugins.platforms(profile, inside_hermes=True)
+        added = plugin_platforms(profile, inside_hermes=True)
         for platform in sorted(effective.policy.gateway.guarded - {CHAT_PLATFORM}):
             admitted = audience(profile, added, platform)
             if admitted.beyond_owners(effective.policy):

@@ -8,13 +8,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...gate import audit
-from ...policy.denials import Denial
-from ...policy.failure import Failure
+from ...policy.denials import Denial, Failure
 from ...policy.text import sanitize
-from . import bans, health, odds, stats, whoami
-from .asked import Asked
+from ..services import Invocation
+from . import bans, odds, status, whoami
 
-__all__ = ["Asked", "answer"]
+__all__ = ["Invocation", "answer"]
 
 MAX_CHARACTERS = 4000
 
@@ -22,13 +21,13 @@ USAGE = "Usage: /delphi odds WORDS, /delphi whoami or /delphi help."
 
 
 class Command(NamedTuple):
-    run: Callable[[Asked], str]
+    run: Callable[[Invocation], str]
     does: str
     takes: str = ""
     for_owners: bool = False
 
 
-def answer(asked: Asked) -> str:
+def answer(asked: Invocation) -> str:
     try:
         text = _run(asked)
     except Failure as failure:
@@ -36,7 +35,7 @@ def answer(asked: Asked) -> str:
     return sanitize(text, MAX_CHARACTERS, multiline=True).text
 
 
-def _run(asked: Asked) -> str:
+def _run(asked: Invocation) -> str:
     name, *rest = asked.words.split(maxsplit=1) or ["whoami"]
     name, asked = name.lower(), asked._replace(words="".join(rest).strip())
     command = COMMANDS.get(name)
@@ -49,7 +48,7 @@ def _run(asked: Asked) -> str:
     return command.run(asked)
 
 
-def _require_owner(asked: Asked, name: str) -> None:
+def _require_owner(asked: Invocation, name: str) -> None:
     """Each try at an owner's command is an audit event."""
     effective = asked.services.runtime.policies.current()
     person, admitted = effective.person(asked.caller), _is_owner_in_private(asked)
@@ -59,11 +58,11 @@ def _require_owner(asked: Asked, name: str) -> None:
         raise denial
 
 
-def _is_owner_in_private(asked: Asked) -> bool:
+def _is_owner_in_private(asked: Invocation) -> bool:
     return asked.direct and asked.services.runtime.policies.current().person(asked.caller).is_owner
 
 
-def _help(asked: Asked) -> str:
+def _help(asked: Invocation) -> str:
     is_owner = _is_owner_in_private(asked)
     return "\n".join(_line(name) for name, x in COMMANDS.items() if is_owner or not x.for_owners)
 
@@ -77,8 +76,8 @@ COMMANDS = {
     "odds": Command(odds.answer, "the odds of the markets that match", "WORDS"),
     "whoami": Command(whoami.answer, "your caller id, role, scopes and remaining quota"),
     "help": Command(_help, "this list"),
-    "stats": Command(stats.answer, "who used the bot in the last 24 hours", for_owners=True),
-    "health": Command(health.answer, "the policy, doors, upstream and pools", for_owners=True),
+    "stats": Command(status.stats, "who used the bot in the last 24 hours", for_owners=True),
+    "health": Command(status.health, "the policy, doors, upstream and pools", for_owners=True),
     "block": Command(bans.block, "shut one user out", "ID", for_owners=True),
     "unblock": Command(bans.unblock, "let them back in", "ID", for_owners=True),
 }

@@ -5,12 +5,19 @@ import re
 from dataclasses import replace
 
 from ...gate.access import EffectivePolicy
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.file import BLOCKED, GUEST, OWNER, PolicyError
-from ...policy.file.callers import CHAT_PLATFORM, CRON, DEFAULT_RULE, LOCAL, UNKNOWN
+from ...policy.file.callers import (
+    CHAT_PLATFORM,
+    CRON,
+    DEFAULT_RULE,
+    LOCAL,
+    PLATFORMS,
+    UNKNOWN,
+    exact,
+)
 from ...policy.file.edit import REMOVE, Changes, edit
-from ...policy.file.user_ids import PLATFORMS, exact
-from .asked import Asked
+from ..services import Invocation
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +25,7 @@ log = logging.getLogger(__name__)
 _WITH_PLATFORM = re.compile(r"([A-Za-z][\w-]*):.*", re.S)
 
 
-def block(asked: Asked) -> str:
+def block(asked: Invocation) -> str:
     effective, target = _target(asked)
     person = effective.person(target)
     if person.is_owner:
@@ -33,7 +40,7 @@ def block(asked: Asked) -> str:
     return f"Blocked {target}, whose role was {person.role}. They {effect}."
 
 
-def unblock(asked: Asked) -> str:
+def unblock(asked: Invocation) -> str:
     effective, target = _target(asked)
     person, rules = effective.person(target), effective.policy.callers
     if person.role != BLOCKED:
@@ -55,7 +62,7 @@ def _same(effective: EffectivePolicy, rule: str, target: str) -> bool:
     return theirs.rule == rule or effective.person(rule).caller.id == theirs.id
 
 
-def _target(asked: Asked) -> tuple[EffectivePolicy, str]:
+def _target(asked: Invocation) -> tuple[EffectivePolicy, str]:
     """A bare id is on the platform that the owner writes from."""
     effective = asked.services.runtime.policies.current()
     if effective.problem:
@@ -78,7 +85,7 @@ def _platforms(effective: EffectivePolicy) -> set[str]:
     return {*PLATFORMS, CHAT_PLATFORM, *effective.policy.gateway.guarded, *listed}
 
 
-def _write(asked: Asked, changes: Changes) -> None:
+def _write(asked: Invocation, changes: Changes) -> None:
     try:
         edit(asked.services.runtime.settings.policy_path()[0], changes)
     except PolicyError as error:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from ...policy.failure import in_words
-from .asked import Asked
+from ...policy.denials import in_words
+from ..services import Invocation
 
 MARKETS, OUTCOMES = 3, 4
 _LABEL_CHARACTERS = 60
@@ -15,7 +15,7 @@ _QUOTES = str.maketrans(dict.fromkeys('"\u201c\u201d\u201e\u201f\u2033\u301d\u30
 Row = Mapping[str, Any]
 
 
-def answer(asked: Asked) -> str:
+def answer(asked: Invocation) -> str:
     arguments = {"query": asked.words, "limit": MARKETS}
     found = asked.services.delphi.call("delphi_search_markets", arguments, asked.caller)
     if not found["ok"]:

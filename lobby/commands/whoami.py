@@ -1,12 +1,12 @@
 """`/delphi whoami`"""
 
-from ...policy.failure import Failure
+from ...policy.denials import Failure
 from ...policy.file.callers import MAX_LENGTH
 from ...policy.text import sanitize
-from .asked import Asked
+from ..services import Invocation
 
 
-def answer(asked: Asked) -> str:
+def answer(asked: Invocation) -> str:
     try:
         found = asked.services.delphi.whoami(asked.caller)
     except Failure as failure:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import unquote_plus
 
 from ..denials import CODES, Denial
-from . import body, graphql, headers, jsonrpc, paths
+from . import bodies
 from .model import READING, Rule
-from .request import Asked, dashed
+from .request import BridgeRequest, dashed, outgoing_headers, path_matches, path_segments
 
 T = TypeVar("T")
 
@@ -19,30 +19,30 @@ _QUERY = re.compile(r'[!"$-~]*+')
 
 class Passed(NamedTuple):
     rule: Rule
-    request: Asked  # all that may be sent, and nothing else
+    request: BridgeRequest  # all that may be sent, and nothing else
 
 
-class Reading:
+class ParsedRequest:
     """A request whose body is parsed at most once, however many rules look at it."""
 
-    def __init__(self, asked: Asked) -> None:
+    def __init__(self, asked: BridgeRequest) -> None:
         self.asked = asked
         self._parts: dict[str, Any] = {}
 
     @property
     def json(self) -> Any:
-        return self._once("json", lambda: body.read(self.asked.body))
+        return self._once("json", lambda: bodies.read_json(self.asked.body))
 
     @property
     def calls(self) -> list[dict[str, Any]]:
-        return self._once("calls", lambda: jsonrpc.calls(self.json))
+        return self._once("calls", lambda: bodies.calls(self.json))
 
     @property
     def contracts(self) -> set[str]:
-        return self._once("contracts", lambda: jsonrpc.contracts(self.calls))
+        return self._once("contracts", lambda: bodies.contracts(self.calls))
 
     def check_graphql(self) -> None:
-        self._once("graphql", lambda: graphql.check(self.json))
+        self._once("graphql", lambda: bodies.check(self.json))
 
     def _once(self, name: str, parse: Callable[[], T]) -> T:
         if name not in self._parts:
@@ -55,11 +55,11 @@ class Reading:
         return cast(T, self._parts[name])
 
 
-def match_rule(rules: Sequence[Rule], reading: Reading) -> Passed:
+def match_rule(rules: Sequence[Rule], reading: ParsedRequest) -> Passed:
     """Raises `Denial`, with the reason of the rule that came nearest to allowing it."""
     asked = reading.asked
     parts = _segments(asked)
-    sent = asked._replace(headers=headers.outgoing(asked.headers))
+    sent = asked._replace(headers=outgoing_headers(asked.headers))
     if asked.body and asked.method in READING:
         raise Denial("bad_body", "A GET, HEAD or OPTIONS request cannot have a body.")
     candidates = _candidates(rules, asked, parts)
@@ -74,9 +74,9 @@ def match_rule(rules: Sequence[Rule], reading: Reading) -> Passed:
     raise max(refusals, key=lambda refusal: list(CODES).index(refusal.code))
 
 
-def _segments(asked: Asked) -> list[str]:
+def _segments(asked: BridgeRequest) -> list[str]:
     path, _, query = asked.target.partition("?")
-    if (parts := paths.segments(path)) is None or not _QUERY.fullmatch(query):
+    if (parts := path_segments(path)) is None or not _QUERY.fullmatch(query):
         message = 'The path must be plain, with no "..", "//", ";", backslash or double escape.'
         raise Denial("bad_path", message)
     if _METHOD_PARAMETER.search(unquote_plus(query)):
@@ -84,10 +84,10 @@ def _segments(asked: Asked) -> list[str]:
     return parts
 
 
-def _candidates(rules: Sequence[Rule], asked: Asked, parts: list[str]) -> list[Rule]:
+def _candidates(rules: Sequence[Rule], asked: BridgeRequest, parts: list[str]) -> list[Rule]:
     if not (found := [rule for rule in rules if rule.host == asked.host]):
         raise Denial("host_not_allowed", "No rule of this bridge allows that host.")
-    if not (found := [r for r in found if any(paths.matches(path, parts) for path in r.paths)]):
+    if not (found := [r for r in found if any(path_matches(path, parts) for path in r.paths)]):
         raise Denial("path_not_allowed", f"No rule allows that path on {asked.host}.")
     if not (found := [rule for rule in found if asked.method in rule.methods]):
         message = f"No rule allows that method for that path on {asked.host}."
@@ -95,7 +95,7 @@ def _candidates(rules: Sequence[Rule], asked: Asked, parts: list[str]) -> list[R
     return found
 
 
-def _checked(rule: Rule, reading: Reading, sent: Asked) -> Asked:
+def _checked(rule: Rule, reading: ParsedRequest, sent: BridgeRequest) -> BridgeRequest:
     if not rule.reads_body:
         return sent
     if rule.graphql:
@@ -109,11 +109,11 @@ def _checked(rule: Rule, reading: Reading, sent: Asked) -> Asked:
     return rewritten(sent, reading)
 
 
-def rewritten(sent: Asked, reading: Reading) -> Asked:
+def rewritten(sent: BridgeRequest, reading: ParsedRequest) -> BridgeRequest:
     """The request with the JSON that was checked as its body, and no other way to read it."""
     if "?" in sent.target:  # some servers would take the call from there
         raise Denial("bad_path", "A JSON-RPC or GraphQL request cannot have a ?query.")
     # Under another type, the same bytes could be read as a form.
     kept = [(name, value) for name, value in sent.headers if dashed(name) != "content-type"]
     kept.append(("content-type", "application/json"))
-    return sent._replace(headers=kept, body=body.write(reading.json))
+    return sent._replace(headers=kept, body=bodies.write_json(reading.json))

@@ -8,7 +8,7 @@ from secrets import token_hex
 
 from ..denials import Denial
 from ..leaks import WINDOW, leaks, replace
-from .request import Asked, dashed
+from .request import BridgeRequest, dashed
 
 # At most a scheme and a label, as in "Bearer " or "Token token=". With free text before it, a host
 # that quotes the start of a bad header could be made to give the secret away a letter at a time.
@@ -19,12 +19,12 @@ def new() -> str:
     return f"placeholder{token_hex(16)}"
 
 
-def presented(request: Asked, header: str, placeholder: str) -> bool:
+def presented(request: BridgeRequest, header: str, placeholder: str) -> bool:
     value = request.header(header) or ""
     return placeholder in value or placeholder in _login(value)
 
 
-def swap(request: Asked, header: str, placeholder: str, secret: str) -> Asked:
+def swap(request: BridgeRequest, header: str, placeholder: str, secret: str) -> BridgeRequest:
     """For a request that has `presented` the placeholder. No other header or part is touched."""
     value = request.header(header) or ""
     lead = value.removesuffix(placeholder)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .. import secrets
-from . import jsonrpc
+from . import bodies
 from .model import READING, Bridge, Rule
 
 
@@ -60,7 +60,7 @@ def writes(rule: Rule) -> str | None:
     if rule.graphql:
         return None
     if rule.rpc:
-        return ", ".join(method for method in rule.rpc if not jsonrpc.reads(method)) or None
+        return ", ".join(method for method in rule.rpc if not bodies.only_reads(method)) or None
     return ", ".join(method for method in rule.methods if method not in READING) or None
 
 

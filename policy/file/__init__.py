@@ -4,10 +4,10 @@
 in defaults, and `source` follows the file on disk. Imports only the rest of `policy`.
 """
 
-from .error import PolicyError
 from .model import BLOCKED, EVERY, GUEST, OWNER, Key, Policy, Rate, Role
 from .resolve import DEFAULT, parse
 from .source import PolicySource
+from .syntax import PolicyError
 
 __all__ = [
     "BLOCKED",

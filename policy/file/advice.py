@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from ..scopes import Scope
+from ..grants import Scope
 from . import callers
-from .model import EVERY, GUEST, OWNER, Policy, Role
+from .model import EVERY, EVERY_TOOLSET, GUEST, GUEST_COMMANDS, OWNER, Policy, Role, is_for_owners
 from .resolve import BUILT_IN_ROLES
-from .toolsets import EVERY_TOOLSET, GUEST_COMMANDS, is_for_owners
 
 # Only for spotting a slip of the finger. Plugins add platforms, so any other name is accepted.
 _PLATFORMS = (

@@ -6,10 +6,9 @@ from types import MappingProxyType
 
 from ..bridges.model import Bridge, Rule, Secret
 from ..networks import NETWORKS
-from . import bridge_values, schema
-from .error import MistakeError, unknown
+from . import schema, values
 from .model import EVERY, Key
-from .syntax import Place
+from .syntax import MistakeError, Place, unknown
 
 MAX_ENTRIES = 256  # rules of one bridge, and entries of each list
 
@@ -33,7 +32,7 @@ def _bridge(name: str, table: schema.BridgeTable, keys: Mapping[str, Key], folde
         raise MistakeError(problem, *place, "command")
     for variable in table.env:
         try:
-            bridge_values.variable(variable)
+            values.variable(variable)
         except ValueError as error:
             raise MistakeError(f"each key of env {error}.", *place, "env", variable) from None
     rules = [_rule(rule, keys, (*place, "allow", n)) for n, rule in enumerate(table.allow)]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ...base.decoding import decode
 from ...base.files import locked, replace_file
-from . import source, spelling, syntax
-from .error import PolicyError
+from . import source, syntax
 from .resolve import parse
+from .syntax import PolicyError
 
 TEMPLATE = Path(__file__).with_name("template.toml")
 
@@ -50,9 +50,9 @@ def edit(path: Path, changes: Changes) -> None:
 
 
 def _set(table: Any, keys: tuple[str, ...], value: object, place: syntax.Place) -> None:
-    name = spelling.folded(keys[0], place)
+    name = syntax.folded(keys[0], place)
     # The file may spell one table in several ways. The spelling that holds the key is changed.
-    spellings = [key for key in table if spelling.folded(key, place) == name]
+    spellings = [key for key in table if syntax.folded(key, place) == name]
     if len(keys) == 1:
         key = (spellings or [name])[0]
         if value is REMOVE:
@@ -68,8 +68,8 @@ def _set(table: Any, keys: tuple[str, ...], value: object, place: syntax.Place) 
     tables = [table[key] for key in spellings]
     if not all(isinstance(x, MutableMapping) for x in tables):
         raise PolicyError("that key holds a value, not a table.")
-    wanted = spelling.folded(keys[1], inner)
-    holding = [x for x in tables if any(spelling.folded(key, inner) == wanted for key in x)]
+    wanted = syntax.folded(keys[1], inner)
+    holding = [x for x in tables if any(syntax.folded(key, inner) == wanted for key in x)]
     if tables:
         _set((holding or tables)[0], keys[1:], value, inner)
         return

@@ -8,10 +8,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from ..grants import Scope
 from ..networks import NETWORKS, Deployment, Network
-from ..scopes import Scope
-from . import bridges, callers, schema, spelling, syntax
-from .error import MistakeError, PolicyError, unknown
+from . import bridges, callers, schema, syntax
 from .model import (
     BLOCKED,
     EVERY,
@@ -28,6 +27,7 @@ from .model import (
     Role,
     Sandbox,
 )
+from .syntax import MistakeError, PolicyError, unknown
 
 DEFAULT_KEY = Key("default", "DELPHI_API_ACCESS_KEY", frozenset(NETWORKS))
 BUILT_IN_ROLES = (OWNER, GUEST, BLOCKED)
@@ -58,7 +58,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 
 def parse(data: bytes, folder: Path | None = None) -> Policy:
     """Raises `PolicyError`. A relative file name is taken to be in `folder`."""
-    document = spelling.fold(syntax.read(data))
+    document = syntax.fold(syntax.read(data))
     try:
         return _resolve(schema.validate(document), folder or Path())
     except MistakeError as mistake:

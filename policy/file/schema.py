@@ -10,14 +10,13 @@ from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, mod
 from pydantic_core import PydanticCustomError
 
 from .. import secrets
-from ..bridges import paths
+from ..bridges import request
 from ..bridges.model import DELPHI_PRESET, Bridge
+from ..grants import Scope
 from ..networks import NETWORKS, Pricing
-from ..scopes import Scope
-from . import bridge_values, urls
-from .error import PolicyError, unknown
+from . import values
 from .model import MEMORY, Backend, Gateway, Links
-from .syntax import Document
+from .syntax import Document, PolicyError, unknown
 
 VERSION = 1
 MAX_COUNT = 10**12
@@ -133,7 +132,7 @@ class Table(BaseModel):
 class LimitsTable(Table):
     per_minute: Count = 30
     per_day: Count = 20_000
-    store: Annotated[str, PlainValidator(lambda value: urls.store_url(_text(value)))] = MEMORY
+    store: Annotated[str, PlainValidator(lambda value: values.store_url(_text(value)))] = MEMORY
 
 
 class RoleTable(Table):
@@ -166,7 +165,9 @@ class DeploymentTable(Table):
 
 
 class NetworkTable(Table):
-    rpc_url: Annotated[str, PlainValidator(lambda value: urls.rpc_url(_text(value)))] | None = None
+    rpc_url: Annotated[str, PlainValidator(lambda value: values.rpc_url(_text(value)))] | None = (
+        None
+    )
     deployments: list[DeploymentTable] = []
 
 
@@ -217,27 +218,27 @@ def _as_written(check: Callable[[str], str]) -> PlainValidator:
 
 
 class SecretTable(Table):
-    env: Annotated[str, _as_written(bridge_values.secret_variable)]
-    header: Annotated[str, _as_written(bridge_values.header)]
-    seen_as: Annotated[str, _as_written(bridge_values.variable)] | None = None
+    env: Annotated[str, _as_written(values.secret_variable)]
+    header: Annotated[str, _as_written(values.header)]
+    seen_as: Annotated[str, _as_written(values.variable)] | None = None
     not_a_wallet: bool = False
 
 
 class RuleTable(Table):
-    host: Annotated[str, _as_written(bridge_values.host)]
-    methods: list[Annotated[str, _as_written(bridge_values.method)]]
-    paths: list[Annotated[str, _as_written(paths.pattern)]]
+    host: Annotated[str, _as_written(values.host)]
+    methods: list[Annotated[str, _as_written(values.method)]]
+    paths: list[Annotated[str, _as_written(request.path_pattern)]]
     secret: SecretTable | None = None
-    rpc: list[Annotated[str, _as_written(bridge_values.rpc_method)]] | None = None
+    rpc: list[Annotated[str, _as_written(values.rpc_method)]] | None = None
     contracts: list[Address] | None = None
     graphql: bool = False
 
 
 class BridgeTable(Table):
-    command: list[Annotated[str, PlainValidator(bridge_values.argument)]]
-    read: list[Annotated[str, _as_written(bridge_values.folder)]] = []
-    env: dict[str, Annotated[str, PlainValidator(bridge_values.setting)]] = {}
-    tools: list[Annotated[str, _as_written(bridge_values.tool)]] = []
+    command: list[Annotated[str, PlainValidator(values.argument)]]
+    read: list[Annotated[str, _as_written(values.folder)]] = []
+    env: dict[str, Annotated[str, PlainValidator(values.setting)]] = {}
+    tools: list[Annotated[str, _as_written(values.tool)]] = []
     per_minute: Count = Bridge.per_minute
     pool_per_day: Count = Bridge.pool_per_day
     allow: list[RuleTable] = []

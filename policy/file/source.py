@@ -6,10 +6,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from .error import PolicyError
 from .model import Policy
 from .resolve import DEFAULT, parse
-from .syntax import MAX_BYTES
+from .syntax import MAX_BYTES, PolicyError
 
 
 class _Loaded(NamedTuple):

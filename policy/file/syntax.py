@@ -6,12 +6,47 @@ finds the lines.
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from ...base.decoding import decode
-from .error import PolicyError
+from . import callers
+
+# How a mistake in the file is worded. Strangers see these messages when the tools close.
+
+# Anything longer or odder could be a pasted key, a user id or a path.
+_WORD = re.compile(r"[a-z][a-z_ -]{0,23}[0-9]?")
+
+
+class PolicyError(Exception):
+    """The policy cannot be used. Holds no secret, no caller id and no absolute path."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        super().__init__(f"line {line}: {problem}" if line else problem)
+        self.problem = problem
+        self.line = line
+
+
+class MistakeError(Exception):
+    """A problem at a place in the document. `parse` finds its line."""
+
+    def __init__(self, problem: str, *place: str | int) -> None:
+        self.problem = problem
+        self.place = place
+
+
+def unknown(kind: str, word: object, known: Iterable[str]) -> str:
+    """Say that `word` is no `kind`, and offer the nearest word that is."""
+    # The operator's own names are among the known ones, and pass the same test.
+    choices = [choice for choice in known if _WORD.fullmatch(choice)]
+    text = word if isinstance(word, str) else ""
+    shown = f' "{text}"' if _WORD.fullmatch(text) else ""
+    nearest = get_close_matches(text[:64], choices, n=1, cutoff=0.5)
+    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Use one of: {', '.join(choices)}."
+    return f"unknown {kind}{shown}. {hint}"
+
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 8
@@ -163,3 +198,60 @@ class _Locator:
         else:
             while self._tokens[-1][0] not in ("\n", ",", "]", "}"):
                 self._tokens.pop()
+
+
+# Fold letter case and stray spaces out of keys, so that `[Roles.Guest]` is `[roles.guest]`.
+
+_ARRAYS = ("deployments", "allow")  # of tables
+
+
+def fold(document: Document) -> Document:
+    lines: dict[Place, int] = {}
+
+    def merge(into: dict[str, Any], table: dict[str, Any], old: Place, new: Place) -> None:
+        for key, value in table.items():
+            name = folded(key, new)
+            source, place = (*old, key), (*new, name)
+            if name not in into:
+                into[name] = copy(value, source, place)
+            elif isinstance(value, dict) and isinstance(into[name], dict):
+                merge(into[name], value, source, place)
+            elif name in _ARRAYS and isinstance(value, list) and type(into[name]) is list:
+                extend(into[name], value, source, place)
+            else:
+                raise PolicyError("this key is given twice.", document.line(source))
+
+    def extend(into: list[Any], items: list[Any], old: Place, new: Place) -> None:
+        for index, item in enumerate(items):
+            into.append(copy(item, (*old, index), (*new, len(into))))
+
+    def copy(value: Any, old: Place, new: Place) -> Any:
+        if line := document.line(old):
+            lines[new] = line
+        if isinstance(value, dict):
+            table: dict[str, Any] = {}
+            merge(table, value, old, new)
+            return table
+        if isinstance(value, list):
+            items: list[Any] = []
+            extend(items, value, old, new)
+            return items
+        return value
+
+    return Document(copy(document.tables, (), ()), lines)
+
+
+def folded(key: str, table: Place) -> str:
+    if table == ("callers",):
+        return _caller(key)
+    if table[:1] == ("bridges",) and table[2:] == ("env",):
+        return key.strip()  # letter case tells a program's variables apart
+    return key.strip().lower()
+
+
+def _caller(key: str) -> str:
+    platform, colon, user = key.partition(":")
+    name = f"{platform.strip().lower()}{colon}{user.strip()}"
+    spelled = callers.canonical(name)
+    # An id that cannot be matched stays as it is, for `resolve` to refuse.
+    return name if callers.is_anonymous(spelled) else spelled

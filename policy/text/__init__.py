@@ -5,9 +5,9 @@ in order. Pure functions only. Of the rest of ours it imports only the list of n
 `regex` and `emoji` on the first text that needs them.
 """
 
+from .characters import is_blank, reveal
 from .links import is_market_link
 from .sanitizer import DEFAULT_LIMIT, INPUT_LIMIT, PLACEHOLDER, ROUTINE, Cleaned, sanitize
-from .visible import is_blank, reveal
 
 __all__ = [
     "DEFAULT_LIMIT",

@@ -10,10 +10,11 @@ import unicodedata
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from .rule import CharacterClass, Keep, Rewrite, unicode_pattern
+from .rule import CharacterClass, Keep, Rewrite, Trim, unicode_pattern
 
 if TYPE_CHECKING:
     import regex
+
 
 _BREAKS = r"[\t-\r\x85\p{Zl}\p{Zp}]"
 _IGNORABLE = r"\p{Default_Ignorable_Code_Point}"
@@ -225,6 +226,93 @@ MARKS = (
         "two spellings of the same letter can carry a bit",
         becomes=partial(unicodedata.normalize, "NFC"),
         unless=partial(unicodedata.is_normalized, "NFC"),
+        routine=True,
+    ),
+)
+
+
+# Shows hidden code points instead of removing them, for terminals and logs.
+
+_HIDDEN = rf"[{''.join(row.pattern for row in CLASSES)}]+|\p{{M}}{{9,}}|{ACCENT}{{4,}}"
+# A code point with no glyph still draws a box.
+_DRAWN = rf"[^ {''.join(row.pattern for row in CLASSES if row.name != 'no_glyph')}]"
+
+
+def is_blank(text: str) -> bool:
+    """Whether `text` is nothing but white space and hidden code points."""
+    if text.isascii() and text.isprintable():
+        return not text.strip()
+    return not unicode_pattern(_DRAWN).search(text)
+
+
+def count_hidden(text: str) -> int:
+    """How many code points are in a class, whether or not a context would spare them."""
+    rest = "" if text.isascii() else unicode_pattern(_DRAWN + "++").sub("", text)
+    return len(rest) - rest.count(" ")
+
+
+def reveal(text: str) -> str:
+    """`text` on one line, with hidden code points and piles of marks written as Python escapes.
+
+    No context spares one, so a joiner inside an emoji shows too. Backslashes stay as they are:
+    the result is for reading, not for decoding.
+    """
+    if text.isascii() and text.isprintable():
+        return text
+    return unicode_pattern(_HIDDEN).sub(
+        lambda found: found[0].encode("unicode_escape").decode("ascii"), text
+    )
+
+
+# White space: enough of it pushes text out of view, and its pattern can carry bits.
+#
+# A one-line text keeps single spaces. A multiline text also keeps lines, indentation and columns.
+
+WIDEST_GAP = 40
+
+LINE_ENDS = (
+    Rewrite(
+        "line_end",
+        r"\r\n?|[\x0b\x0c\x85\p{Zl}\p{Zp}]",
+        "a carriage return overwrites its line; every line end becomes a line feed",
+        becomes=lambda _: "\n",
+        only="multiline",
+        routine=True,
+    ),
+    Rewrite(
+        "tab",
+        r"\t",
+        "a tab looks like spaces, and becomes four",
+        becomes=lambda _: "    ",
+        only="multiline",
+        routine=True,
+    ),
+)
+
+TRIMS = (
+    Trim("space_run", "  +", "a run of spaces becomes one", becomes=" ", only="line", routine=True),
+    Trim(
+        "wide_gap",
+        f" {{{WIDEST_GAP + 1},}}",
+        f"a gap wider than {WIDEST_GAP} spaces pushes text out of view",
+        becomes=" " * WIDEST_GAP,
+        only="multiline",
+        routine=True,
+    ),
+    # The look-behinds let a match start only at the first space of a run, which keeps this linear.
+    Trim(
+        "trailing_space",
+        r" (?<!  ) *+(?=\n|\Z)|\n(?<!\n\n)\n*+\Z",
+        "white space at the end of a line or of the text",
+        routine=True,
+    ),
+    Trim("leading_space", r"\A[ \n]+", "white space at the start of the text", routine=True),
+    Trim(
+        "blank_lines",
+        r"\n{4,}",
+        "more than two blank lines push text out of view",
+        becomes="\n\n\n",
+        only="multiline",
         routine=True,
     ),
 )

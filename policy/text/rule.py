@@ -27,7 +27,7 @@ def plain_pattern(source: str) -> re.Pattern[str]:
 
 
 @dataclass(frozen=True)
-class Rule:
+class TextRule:
     name: str  # the key under which a box counts this rule's changes
     pattern: str
     why: str
@@ -37,7 +37,7 @@ class Rule:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Keep(Rule):
+class Keep(TextRule):
     """A context in which a script or an emoji needs a member of the class `spares`.
 
     The pattern matches that one code point. With `accept`, it may match more: `accept` is given
@@ -49,7 +49,7 @@ class Keep(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CharacterClass(Rule):
+class CharacterClass(TextRule):
     """A set of code points, none of them printable ASCII. A run of them becomes `becomes`."""
 
     becomes: str = ""
@@ -81,7 +81,7 @@ class CharacterClass(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rewrite(Rule):
+class Rewrite(TextRule):
     """Rewrites each match, and counts those that changed. Never matches printable ASCII."""
 
     becomes: Callable[[str], str]
@@ -102,7 +102,7 @@ class Rewrite(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trim(Rule):
+class Trim(TextRule):
     """Replaces surplus white space with `becomes`."""
 
     becomes: str = ""
@@ -112,7 +112,7 @@ class Trim(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Token(Rule):
+class Token(TextRule):
     """Something that software acts on. One ordinary space breaks it, by default after the match.
 
     A zero-width space would itself be hidden, deleting could join a new token, and fullwidth
@@ -127,7 +127,7 @@ class Token(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Escape(Rule):
+class Escape(TextRule):
     """A notation that later software may decode. `read` returns a false alarm unchanged.
 
     Decoders differ on an ill-formed escape. `read` makes the best of it, and `read_strictly` leaves

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import descriptors
-from . import limits
+from . import process
 from .backend import Unavailable
 
 Version = tuple[int, ...]
@@ -23,7 +23,7 @@ FLAGS = (
     "--disable-proto=throw",
     "--no-addons",
     "--no-warnings",
-    f"--max-old-space-size={limits.HEAP_MIB}",
+    f"--max-old-space-size={process.HEAP_MIB}",
     "--v8-pool-size=1",
     "--openssl-config=/dev/null",  # Node exits if the system's file exists but cannot be read
 )

@@ -20,9 +20,9 @@ from pathlib import Path
 
 from ... import node as scripts
 from .. import descriptors
-from . import limits, node
+from . import node
 from .backend import Backend, Unavailable
-from .process import Process
+from .process import Process, few_descriptors
 from .worker import Worker, WorkerFailed, WorkerTimeout
 
 # name: what the worker tries to do
@@ -188,7 +188,7 @@ def _diagnose(backend: Backend, stderr: str, status: int | None) -> Unavailable 
         return own_fault
     if "bad option" in stderr:
         return Unavailable("This Node.js is too old.", node.INSTALL, stderr)
-    if limits.few_descriptors():  # Node then crashes without saying why
+    if few_descriptors():  # Node then crashes without saying why
         return shortage
     ending = "did not answer" if status is None else f"ended with status {status}"
     return Unavailable(f"Node.js {ending} in the {backend.name} sandbox.", node.INSTALL, stderr)

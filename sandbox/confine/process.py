@@ -3,17 +3,71 @@
 import contextlib
 import io
 import os
+import resource
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
 from ...base import forks
-from . import limits
 from .backend import Backend, Launch
+
+# How much a worker may use.
+#
+# The kernel's limits hold even if this process stalls. The watch's are lower, so that it can act
+# first and name the reason. On macOS, which ignores memory limits, it is the only check on memory.
+
+MIB = 1024 * 1024
+
+HEAP_MIB = 128  # V8's own limit: room to parse an 8 MiB reply, but Buffers do not count
+DESCRIPTORS = 64
+
+WATCH_SECONDS = 0.1  # the longest time between two looks
+WATCHED_MEMORY = 320 * MIB
+WATCHED_CPU_SECONDS = 5.0
+WATCHED_THREADS = 32
+
+# resource: (ulimit's option, ulimit's unit, the limit)
+KernelLimits = Mapping[int, tuple[str, int, int]]
+KERNEL: KernelLimits = {
+    resource.RLIMIT_DATA: ("-d", 1024, 384 * MIB),
+    # Each thread's stack is this big and counts as data, so a larger one can hang Node at start.
+    resource.RLIMIT_STACK: ("-s", 1024, 8 * MIB),
+    resource.RLIMIT_CPU: ("-t", 1, 10),
+    resource.RLIMIT_FSIZE: ("-f", 1, 0),
+    resource.RLIMIT_CORE: ("-c", 1, 0),
+    resource.RLIMIT_NOFILE: ("-n", 1, DESCRIPTORS),
+}
+
+
+def watched() -> tuple[int, float, int]:
+    return WATCHED_MEMORY, WATCHED_CPU_SECONDS, WATCHED_THREADS
+
+
+def few_descriptors() -> bool:
+    """Whether the host's hard limit leaves a worker fewer descriptors than it should have."""
+    return 0 <= resource.getrlimit(resource.RLIMIT_NOFILE)[1] < DESCRIPTORS
+
+
+def limited(argv: Sequence[str], kernel: KernelLimits = KERNEL) -> list[str]:
+    """`argv` under the kernel's limits, soft and hard.
+
+    `preexec_fn` is unsafe in a host with threads, and `prlimit` from outside races with `execve`,
+    which puts the old stack limit back. The shell's text is fixed: `argv` reaches it only as "$@".
+    """
+    steps = []
+    for kind, (option, unit, limit) in kernel.items():
+        if kind == resource.RLIMIT_DATA and sys.platform == "darwin":
+            continue
+        hard = resource.getrlimit(kind)[1]
+        allowed = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+        steps.append(f"ulimit {option} {allowed // unit}")
+    return ["/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh", *argv]
+
 
 _PATIENCE = 2.5  # seconds for bubblewrap to collect Node, before its whole group is killed
 
@@ -30,7 +84,7 @@ class Confined:
     def __init__(
         self,
         prepare: Callable[[], Launch],
-        kernel: limits.KernelLimits,
+        kernel: KernelLimits,
         watched: Callable[[], tuple[int, float, int]],
     ) -> None:
         self._watched = watched
@@ -51,7 +105,7 @@ class Confined:
             for descriptor in (self.stdin, self.stdout, self.stderr):
                 os.set_blocking(descriptor, False)
             self._child = subprocess.Popen(  # nosec B603
-                limits.limited(launch.argv, kernel),
+                limited(launch.argv, kernel),
                 stdin=self.unread,
                 stdout=stdout,
                 stderr=stderr,
@@ -153,7 +207,7 @@ class Process(Confined):
     """A script of ours, under the worker's profile."""
 
     def __init__(self, backend: Backend, script: Path, permission: str | None = None) -> None:
-        super().__init__(lambda: backend.launch(script, permission), limits.KERNEL, limits.watched)
+        super().__init__(lambda: backend.launch(script, permission), KERNEL, watched)
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:

@@ -44,7 +44,7 @@ class Worker:
     """One conversation with a process that someone else starts and ends.
 
     `replace` may give another process for one that died before it read anything, so that the death
-    of an idle spare, however recent, costs a call only time.
+    of an idle worker, however recent, costs a call only time.
     """
 
     def __init__(

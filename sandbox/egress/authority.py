@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from ..memory_file import memory_file
+from ..descriptors import memory_file
 
 MAX_UNLISTED = 32  # names outside the rules that get a certificate; each costs a signature
 

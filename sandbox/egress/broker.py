@@ -18,7 +18,7 @@ from typing import Any
 
 from ...base import forks
 from ...policy.leaks import redact
-from ...policy.routes import Endpoint
+from ...policy.networks import Endpoint
 from ..fault import Cause, UpstreamFault
 from .transport import Reply, Request, Transport
 

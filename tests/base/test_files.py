@@ -5,8 +5,8 @@ import subprocess
 import sys
 import textwrap
 
-import parts
 import pytest
+import required_parts
 from hermes_gensyn_delphi.base.files import create_file, replace_file
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
@@ -20,7 +20,7 @@ def on_a_small_disk(folder, setup, script):
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", shell, folder, *python]
     done = subprocess.run(command, capture_output=True, text=True)
     if "unshare" in done.stderr:
-        parts.missing("the right to make a mount namespace")
+        required_parts.missing("the right to make a mount namespace")
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
 

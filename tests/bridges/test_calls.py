@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hermes_gensyn_delphi.bench.rig import wait_for
-from hermes_gensyn_delphi.bridges import sessions
+from hermes_gensyn_delphi.bridges import session_pool
 from hermes_gensyn_delphi.bridges.client import Client
 from hermes_gensyn_delphi.demo import Reply, StandIn
 from hermes_gensyn_delphi.gate import call as gate_call
 from hermes_gensyn_delphi.policy.file.callers import Caller
-from moody import ACT, HOST, OTHER, ROLES, TOKEN, Moody
+from scripted_bridge import ACT, HOST, OTHER, ROLES, TOKEN, ScriptedBridge
 
 ALICE, BOB = "telegram:alice", "telegram:bob"
 PATIENCE = 40
@@ -31,7 +31,7 @@ def upstream():
 def moody(tmp_path, environ, upstream):
     upstream.seen.clear()
     upstream.intercept = None
-    rig = Moody(tmp_path, environ)
+    rig = ScriptedBridge(tmp_path, environ)
     rig.assume_pinned()
     with rig.delphi:
         yield rig
@@ -156,15 +156,15 @@ def test_process_that_died_while_idle_costs_no_call(moody):
 def test_process_outlives_the_thread_that_first_used_it_and_ends_when_idle(moody, monkeypatch):
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(moody.act, "note", words="kept").result()["ok"]
-    monkeypatch.setattr(sessions, "IDLE_SECONDS", PATIENCE)
+    monkeypatch.setattr(session_pool, "IDLE_SECONDS", PATIENCE)
     assert said(moody.act("note")) == '["kept"]'
-    monkeypatch.setattr(sessions, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(session_pool, "IDLE_SECONDS", 0.05)
     assert moody.act("note", ALICE)["ok"]
     assert wait_for(lambda: not moody.processes(), PATIENCE)
 
 
 def test_crowd_is_bounded_and_leaves_the_owner_a_place(moody, upstream, monkeypatch):
-    monkeypatch.setattr(sessions, "PLACES", 2)
+    monkeypatch.setattr(session_pool, "PLACES", 2)
     assert moody.act("note", words="owner's")["ok"]
     for number in range(3):
         assert moody.act("note", f"telegram:{number}")["ok"]

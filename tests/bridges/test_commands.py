@@ -14,14 +14,14 @@ import pytest
 from hermes_gensyn_delphi.bridges import pins
 from mcp.client.session import ClientSession
 from mcp.client.stdio import StdioServerParameters, stdio_client
-from moody import ACT, HOST, ROLES, TOKEN, Moody
+from scripted_bridge import ACT, HOST, ROLES, TOKEN, ScriptedBridge
 
 PROGRAM = str(Path(sys.executable).with_name("hermes-gensyn"))
 
 
 @pytest.fixture
 def moody(tmp_path, environ):
-    rig = Moody(tmp_path, environ)
+    rig = ScriptedBridge(tmp_path, environ)
     with rig.delphi:
         yield rig
 

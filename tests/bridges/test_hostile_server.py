@@ -21,7 +21,7 @@ import ordinary_user
 import pytest
 import trustme
 from hermes_gensyn_delphi import Delphi
-from hermes_gensyn_delphi.sandbox.confine.bridge import PROBES, probes
+from hermes_gensyn_delphi.sandbox.confine.bridge import PROBES, profile
 from operator_home import OperatorHome
 
 KEY = "real-canary-key-4f6c1d2b9a7e"
@@ -138,7 +138,7 @@ def attack(folder, how):
     app, upstream = folder / "app", Gullible(folder)
     app.mkdir()
     command = [confined_program.PYTHON, Path(shutil.copy(SERVER, app))]
-    shutil.copy(probes.SCRIPTS["python"][1], app)
+    shutil.copy(profile.SCRIPTS["python"][1], app)
     operator = OperatorHome(folder, {**upstream.environ, "CANARY_KEY": KEY})
     (operator.home / ".env").write_text("CANARY=1\n")
     given = json.loads(
@@ -146,7 +146,7 @@ def attack(folder, how):
             confined_program.start("landlock", "import os,json; print(json.dumps([*os.environ]))")
         )
     )
-    with probes.canaries([*given, "CANARY_KEY"]) as canaries, contextlib.ExitStack() as stack:
+    with profile.canaries([*given, "CANARY_KEY"]) as canaries, contextlib.ExitStack() as stack:
         targets, reached = more_canaries(stack, folder, app, canaries.targets["file"])
         targets |= {**canaries.targets, "hermes_env": str(operator.home / ".env")}
         said = dict(re.findall(r"(\w+)=(\w+)", globals()[how](operator, command, targets)))

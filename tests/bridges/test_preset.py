@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import confined
-import parts
 import pytest
+import required_parts
 from bridge_traffic import Dialer
 from hermes_gensyn_delphi.demo import Reply, StandIn, samples
 from hermes_gensyn_delphi.policy.networks import MULTICALL, NETWORKS, SUBGRAPH_HOST
-from hermes_gensyn_delphi.sandbox.confine.bridge import Profile, Program
+from hermes_gensyn_delphi.sandbox.confine.bridge import BridgeSandbox, Program
 
 TESTNET = NETWORKS["testnet"]
 API, RPC = TESTNET.api_host, TESTNET.rpc_url.removeprefix("https://")
@@ -56,7 +56,7 @@ def test_a_viem_script_gets_a_quote_and_its_transaction_is_never_sent(
 ):
     node = Path(__file__).parents[1] / "node"
     if not (node / "node_modules" / "viem").exists():
-        parts.missing("viem: run npm ci in tests/node")
+        required_parts.missing("viem: run npm ci in tests/node")
     asked = {"market_address": samples.FED_CUT, "outcome_idx": 0, "shares": "1"}
     expected = delphi.call("delphi_quote_buy", asked)["amount_raw"]
     upstream.seen.clear()
@@ -66,7 +66,7 @@ def test_a_viem_script_gets_a_quote_and_its_transaction_is_never_sent(
     places = [TESTNET.rpc_url, MULTICALL, TESTNET.deployments[0].gateway, samples.FED_CUT]
     confining = Program(["node", str(node / "preset.mjs")], [node], [])
     route = program.traffic.route
-    with Profile(confining, backend, environ).start(route, program.env, places) as running:
+    with BridgeSandbox(confining, backend, environ).start(route, program.env, places) as running:
         assert running.wait(120) == 0, os.read(running.stderr, 9999)
         said = json.loads(os.read(running.stdout, 9999))
 

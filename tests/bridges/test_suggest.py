@@ -2,7 +2,7 @@ import stat
 
 import pytest
 from bridge_traffic import Dialer
-from hermes_gensyn_delphi.bridges import refused
+from hermes_gensyn_delphi.bridges import suggest
 from hermes_gensyn_delphi.bridges.suggest import draft
 from hermes_gensyn_delphi.policy.bridges.model import Rule
 from hermes_gensyn_delphi.policy.file import parse
@@ -41,7 +41,7 @@ def test_the_draft_allows_the_reads_that_were_refused_and_comments_out_the_write
     )
     assert '# paths = ["/issues"]' in text
     assert '# rpc = ["eth_sendRawTransaction"]' in text
-    file = refused.file_of(program.settings, "x")
+    file = suggest.refused_file(program.settings, "x")
     assert "private-words" not in file.read_text()
     assert (stat.S_IMODE(file.stat().st_mode), upstream.tunnels) == (0o600, [])
     assert drafted(program, POLICY + text)[1] == ()  # what has been added is not offered again
@@ -73,10 +73,10 @@ def test_a_program_cannot_write_its_own_rule(program):
 
 
 def test_the_record_stays_small_and_a_damaged_line_is_counted(program, monkeypatch):
-    monkeypatch.setattr(refused, "MAX_BYTES", 200)
+    monkeypatch.setattr(suggest, "MAX_BYTES", 200)
     for number in range(12):
         program.ask("GET", f"a.example/{number}")
-    with refused.file_of(program.settings, "x").open("a") as file:
+    with suggest.refused_file(program.settings, "x").open("a") as file:
         file.write('{"version":2}\n\xff\n')
     text, (rule,) = drafted(program)
     assert ("/11" in rule.paths, "/0" in rule.paths, "2 line(s)" in text) == (True, False, True)

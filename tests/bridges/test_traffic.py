@@ -11,7 +11,7 @@ from bridge_traffic import Dialer, got
 from hermes_gensyn_delphi.bridges.traffic import RECORDED
 from hermes_gensyn_delphi.demo import Reply, StandIn
 from hermes_gensyn_delphi.gate.quota import Quotas
-from hermes_gensyn_delphi.policy.failure import Failure
+from hermes_gensyn_delphi.policy.denials import Failure
 from hermes_gensyn_delphi.policy.file import parse
 from hermes_gensyn_delphi.sandbox.egress import authority, inbound, transport
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 from chat_browser import SIZES, chromium
-from chat_server import Served, until
+from chat_server import Served
 from hermes_gensyn_delphi.chat import lines
 from playwright.sync_api import expect
+from waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,7 @@ def test_send_that_never_completes_times_out(terminal):
     held = []
     terminal.page.route("**/send", lambda route: held.append(route))
     terminal.type("hermes hello")
-    until(lambda: terminal.page.evaluate("1") and held)
+    wait_until(lambda: terminal.page.evaluate("1") and held)
     terminal.ends_with(lines.SENDING)
     terminal.page.clock.run_for(20_000)
     terminal.ends_with(re.compile("^❌ timeout.*may have arrived"))
@@ -166,3 +167,14 @@ def test_state_saved_by_release_1_goes_on_with_its_thread(terminal, tmp_path):
         terminal.type("hermes-history")
         terminal.ends_with(lines.reply("Read in the browser"), lines.reply("Unread in the browser"))
         expect(terminal.having("👤")).to_have_count(1)
+
+
+def test_draft_and_unsent_message_saved_by_release_1_1_come_back(terminal, served):
+    saved = json.loads((Path(__file__).parents[1] / "released/v1.1/web-terminal.json").read_bytes())
+    terminal.page.evaluate("saved => Object.assign(localStorage, saved)", saved)
+    terminal.open(served.url)
+    expect(terminal.field).to_have_value("hermes A draft \u2615")
+    expect(terminal.unsent).to_contain_text(["Unsent in the browser"])
+    terminal.press("Send", terminal.unsent)
+    expect(terminal.unsent).to_have_count(0)
+    assert [message.text for message in served.inbox.waiting()] == ["Unsent in the browser"]

@@ -4,11 +4,11 @@ import re
 
 import pytest
 from chat_browser import SENT, SIZES, chromium
-from chat_server import until
-from hermes_gensyn_delphi.chat import lines, threads, throttle
+from hermes_gensyn_delphi.chat import lines, routes, threads
 from hermes_gensyn_delphi.chat.database import ChatDatabase
 from hermes_gensyn_delphi.chat.prune import prune
 from playwright.sync_api import expect
+from waiting import wait_until
 
 HELD = re.compile(r"Held until \d\d:\d\d:\d\d")
 PERSIAN = "سلام Delphi دنیا"
@@ -38,7 +38,7 @@ def desktop(browser, served):
 @pytest.fixture
 def limited(terminal, monkeypatch):
     """One message has gone, and the server's own limit holds the next two."""
-    monkeypatch.setattr(throttle, "SENDS_PER_THREAD", 1)
+    monkeypatch.setattr(routes, "SENDS_PER_THREAD", 1)
     terminal.say("first")
     for text in ("second", "third"):
         terminal.type(f"hermes {text}")
@@ -117,7 +117,7 @@ def test_of_23_quick_messages_three_are_held_outlast_a_reload_and_can_be_cancell
     other = terminal.another_tab()
     expect(other.unsent).to_have_count(2)
 
-    monkeypatch.setattr(throttle, "SENDS_PER_THREAD", 100)
+    monkeypatch.setattr(routes, "SENDS_PER_THREAD", 100)
     terminal.context.clock.fast_forward(600_000)
     for tab in (terminal, other):
         expect(tab.having(SENT)).to_have_count(2)
@@ -149,7 +149,7 @@ def test_message_typed_straight_after_a_reset_goes_to_the_new_thread(desktop, se
     desktop.page.route("**/poll?*", lambda route: polls.append(route), times=1)
     desktop.type("hermes-reset")
     desktop.type("hermes hello")
-    until(lambda: desktop.page.evaluate("1") and polls)[0].continue_()
+    wait_until(lambda: desktop.page.evaluate("1") and polls)[0].continue_()
     desktop.ends_with(lines.FRESH, "hermes hello", lines.SENDING, SENT)
     assert served.poll(before).json()["messages"] == []
 
@@ -182,7 +182,7 @@ def test_failure_does_not_replace_the_next_draft(terminal, served):
     terminal.page.route("**/send", lambda route: sends.append(route), times=1)
     terminal.type("hermes first")
     terminal.field.fill("hermes second")
-    until(lambda: terminal.page.evaluate("1") and sends)[0].abort()
+    wait_until(lambda: terminal.page.evaluate("1") and sends)[0].abort()
     expect(terminal.unsent).to_contain_text(["first"])
     expect(terminal.field).to_have_value("hermes second")
     terminal.press("Edit")
@@ -199,7 +199,7 @@ def test_failure_does_not_replace_the_next_draft(terminal, served):
 def test_reload_in_mid_send_stores_the_message_once(desktop, served):
     desktop.page.route("**/send", lambda route: route.fetch(), times=1)
     desktop.type("hermes in flight")
-    until(lambda: desktop.page.evaluate("1") and served.stored())
+    wait_until(lambda: desktop.page.evaluate("1") and served.stored())
     desktop.page.reload()
     desktop.ends_with(SENT)
     assert served.stored() == ["in flight"]
@@ -242,7 +242,9 @@ def test_each_tab_keeps_its_own_draft_and_a_closed_tabs_comes_back(desktop):
     desktop.page.reload()
     expect(desktop.field).to_have_value("one")
     second.page.close()
-    until(lambda: desktop.page.evaluate("navigator.locks.query().then(q => q.held.length < 2)"))
+    wait_until(
+        lambda: desktop.page.evaluate("navigator.locks.query().then(q => q.held.length < 2)")
+    )
     desktop.page.reload()
     expect(desktop.unsent).to_contain_text(["two"])
     expect(desktop.field).to_have_value("one")
@@ -300,10 +302,10 @@ def test_messages_of_a_tab_that_was_closed_go_from_another(desktop, served):
     closing.type("hermes in flight")
     closing.type("hermes behind it")
     expect(desktop.unsent).to_contain_text(["behind it"])
-    until(lambda: desktop.page.evaluate("1") and served.stored())
+    wait_until(lambda: desktop.page.evaluate("1") and served.stored())
     closing.page.close()
     desktop.context.clock.run_for(30_000)
-    until(lambda: desktop.page.evaluate("1") and len(served.stored()) > 1)
+    wait_until(lambda: desktop.page.evaluate("1") and len(served.stored()) > 1)
     assert served.stored() == ["in flight", "behind it"]
 
 

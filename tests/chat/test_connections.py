@@ -7,8 +7,9 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import psutil
 import pytest
-from chat_server import NO_TLS, PATIENCE, Served, ServerProcess, new_token, program, until
-from hermes_gensyn_delphi.chat import connections
+from chat_server import NO_TLS, PATIENCE, Served, ServerProcess, new_token, program
+from hermes_gensyn_delphi.chat import server as connections
+from waiting import wait_until
 
 HALF_A_SEND = (
     f"POST /api/chat/send HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {new_token()}\r\n"
@@ -70,7 +71,7 @@ def test_send_that_is_being_stored_is_not_cut_and_the_newcomer_gets_a_503(tmp_pa
     with Served(tmp_path / "chat.db") as served, ExitStack() as stack:
         with served.database.transaction(write=True):  # the send waits for this lock
             (first,) = stack.enter_context(crowd(served.port, 1, whole))
-            until(lambda: served._server.server_state.tasks)
+            wait_until(lambda: served._server.server_state.tasks)
             refused = served.http.get("/")
         assert (refused.status_code, refused.json()["error"]) == (503, "unavailable")
         assert first.recv(100).startswith(b"HTTP/1.1 200")

@@ -6,9 +6,10 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from chat_server import PATIENCE, ServerProcess, new_token, reserved_port, stored, until
+from chat_server import PATIENCE, ServerProcess, new_token, reserved_port, stored
 from hermes_gensyn_delphi.chat.database import ChatDatabase
 from hermes_gensyn_delphi.chat.inbox import Inbox
+from waiting import wait_until
 
 THREADS, MESSAGES, KILLS = 200, 10, 10
 START_MS = 1_800_000_000_000
@@ -93,7 +94,7 @@ def test_every_acknowledged_message_is_delivered_once_and_in_order(tmp_path):
                 answer_a_few()
                 goal = min(progress() + 60, THREADS * MESSAGES)
                 up.set()
-                until(lambda goal=goal: progress() >= goal, "more sends")
+                wait_until(lambda goal=goal: progress() >= goal, "more sends")
                 up.clear()
                 server.kill()
         with start(KILLS):

@@ -2,9 +2,10 @@
 
 import pytest
 from chat_nginx import in_front_of
-from chat_server import Served, new_token, until
+from chat_server import Served, new_token
 from hermes_gensyn_delphi.chat import ChatClient, ChatError
-from hermes_gensyn_delphi.chat.throttle import Throttle
+from hermes_gensyn_delphi.chat.routes import Throttle
+from waiting import wait_until
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def test_throttled_client_backs_off_and_its_message_is_stored_once(front):
         # nginx frees a slot twice a second, so on a slow machine a send may slip through.
         while not waits:
             assert len(sent) < 15, "nginx never throttled the client"
-            page = until(lambda: (got := http.get("/")).status_code == 503 and got, "a 503")
+            page = wait_until(lambda: (got := http.get("/")).status_code == 503 and got, "a 503")
             assert page.headers["Content-Type"] == "text/html"
             sent.append(f"message {len(sent)}")
             chat.send(sent[-1])

@@ -8,11 +8,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
-import parts
 import pytest
+import required_parts
 from chat_server import NO_TLS, PATIENCE, ServerProcess, new_token, program, stored
-from hermes_gensyn_delphi.chat import prune, spare
-from hermes_gensyn_delphi.chat.database import ChatDatabase, wall_clock
+from hermes_gensyn_delphi.chat import prune
+from hermes_gensyn_delphi.chat.database import DISK_RESERVE_BYTES, ChatDatabase, wall_clock
 from hermes_gensyn_delphi.chat.inbox import Inbox
 from hermes_gensyn_delphi.chat.threads import Threads
 
@@ -60,7 +60,7 @@ def disk(tmp_path):
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as keeper:
         if not keeper.stdout.readline():
-            parts.missing("the right to make a mount namespace")
+            required_parts.missing("the right to make a mount namespace")
         yield Disk(folder, keeper.pid)
 
 
@@ -105,7 +105,7 @@ def test_prune_works_on_a_full_disk_and_the_server_takes_messages_again(disk, tm
             server.kill()
         assert disk.prune() == "Threads deleted: 2\n"
         assert killed or send(server, "live") == 200
-    assert disk.path.with_name("chat.db-spare").stat().st_size > spare.SPARE_BYTES / 2
+    assert disk.path.with_name("chat.db-spare").stat().st_size > DISK_RESERVE_BYTES / 2
     assert disk.texts() == {"live", "in the log"}
 
 

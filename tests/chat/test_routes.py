@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 from chat_server import PATIENCE, Served, new_token
-from hermes_gensyn_delphi.chat import connections, routes
+from hermes_gensyn_delphi.chat import routes, server
 from hermes_gensyn_delphi.chat.contract import STATUS
 
 EMOJI = "\U0001f600"
@@ -119,7 +119,7 @@ def test_408_too_slow(served, token, monkeypatch):
 
 @pytest.mark.parametrize("earlier", [b"", b"GET /x HTTP/1.1\r\nHost: x\r\n\r\n"])
 def test_connection_that_never_finishes_its_headers_is_dropped(served, monkeypatch, earlier):
-    monkeypatch.setattr(connections, "REQUEST_SECONDS", 0.2)
+    monkeypatch.setattr(server, "REQUEST_SECONDS", 0.2)
     connection = socket.create_connection(("127.0.0.1", served.port), PATIENCE)
     with connection, suppress(ConnectionError):
         if earlier:

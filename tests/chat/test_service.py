@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import httpx
-import parts
+import required_parts
 from chat_server import NO_TLS, PATIENCE, program
 
 DOCS = Path(__file__).parents[2] / "docs" / "chat.md"
@@ -16,7 +16,7 @@ DOCS = Path(__file__).parents[2] / "docs" / "chat.md"
 
 
 def test_systemd_finds_nothing_wrong_with_the_unit(tmp_path):
-    analyze = shutil.which("systemd-analyze") or parts.missing("systemd-analyze")
+    analyze = shutil.which("systemd-analyze") or required_parts.missing("systemd-analyze")
 
     def verify(text):
         (file := tmp_path / "hermes-chat.service").write_text(text)

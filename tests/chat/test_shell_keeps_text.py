@@ -14,20 +14,20 @@ from hermes_gensyn_delphi.chat import ChatClient, ChatError, lines, threads
 from hermes_gensyn_delphi.chat.database import wall_clock
 from hermes_gensyn_delphi.chat.inbox import DAY_MS
 from hermes_gensyn_delphi.chat.prune import prune
-from hermes_gensyn_delphi.chat.request import Wire
+from hermes_gensyn_delphi.chat.request import ChatConnection
 
 
 @pytest.fixture
 def lose_answer(monkeypatch):
     """The next request reaches the server, and its answer does not come back."""
-    real = Wire.request
+    real = ChatConnection.request
 
     def request(*arguments):
-        monkeypatch.setattr(Wire, "request", real)
+        monkeypatch.setattr(ChatConnection, "request", real)
         real(*arguments)
         raise ChatError("timeout", "No answer.")
 
-    return lambda: monkeypatch.setattr(Wire, "request", request)
+    return lambda: monkeypatch.setattr(ChatConnection, "request", request)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ from ipaddress import ip_network
 
 import pytest
 from hermes_gensyn_delphi.chat import ChatError
-from hermes_gensyn_delphi.chat.throttle import Throttle, sender_address
+from hermes_gensyn_delphi.chat.routes import Throttle, sender_address
 
 
 def test_retry_after_is_exact_and_refusals_do_not_lengthen_it():

@@ -5,9 +5,9 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
-import parts
 import pytest
 import recorded_chain
+import required_parts
 from tool_rig import BUY, EDGE, GET, LIST, SELL, SUBGRAPH, box
 
 REASONS = {
@@ -74,7 +74,7 @@ def check_row(row, raw):
         check_prose(row["proof_text"], proof, 240)
 
 
-@parts.with_outside_vectors
+@required_parts.with_outside_vectors
 def test_every_recorded_row_is_listed_and_read(rig):
     rows = recorded_chain.recorded_rows()
     assert len(rows) == 14

@@ -3,7 +3,7 @@ import math
 import pytest
 import recorded_chain
 from hermes_gensyn_delphi.demo import Revert, World, sample_world, samples, wad
-from hermes_gensyn_delphi.demo.abi import ERRORS, Arguments, blob, tuples, words
+from hermes_gensyn_delphi.demo.abi import ERRORS, CallData, blob, tuples, words
 from hermes_gensyn_delphi.demo.chain import MAX_INNER_CALLS
 from hermes_gensyn_delphi.policy.networks import MULTICALL, NETWORKS
 from holdings import liquidation
@@ -21,7 +21,7 @@ def aggregate(calls, may_fail=True):
 
 
 def unpack(reply):
-    items, positions = Arguments(bytes.fromhex(reply["result"][2:]), 0).items(0)
+    items, positions = CallData(bytes.fromhex(reply["result"][2:]), 0).items(0)
     return [(items.follow(i).uint(0), f"0x{items.follow(i).blob(1).hex()}") for i in positions]
 
 

@@ -1,6 +1,6 @@
-import parts
 import pytest
 import recorded_chain
+import required_parts
 from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.demo.market import STATUSES
 from hermes_gensyn_delphi.policy.networks import NETWORKS
@@ -66,7 +66,7 @@ def test_samples_are_labelled_and_cover_every_status(get):
     assert {row["status"] for row in rows} == set(STATUSES)
 
 
-@parts.with_outside_vectors
+@required_parts.with_outside_vectors
 def test_rows_have_the_fields_of_real_ones(get):
     assert list(get(f"/markets/{samples.FED_CUT}").json()) == list(
         recorded_chain.recorded_rows()[0]

@@ -4,7 +4,7 @@ import graphql
 import pytest
 from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.policy.networks import NETWORKS, SUBGRAPH_HOST
-from hermes_gensyn_delphi.policy.queries import Query
+from hermes_gensyn_delphi.policy.reads import Query
 
 CURRENT, LEGACY = NETWORKS["testnet"].subgraphs
 (COMPETITION,) = NETWORKS["competition-testnet"].subgraphs

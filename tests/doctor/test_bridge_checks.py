@@ -6,13 +6,13 @@ import pytest
 from hermes_gensyn_delphi.bridges import pins
 from hermes_gensyn_delphi.doctor import bridges
 from hermes_gensyn_delphi.policy.file import PolicySource
-from hermes_gensyn_delphi.sandbox.confine.bridge import PROBES, Profile
-from moody import Moody
+from hermes_gensyn_delphi.sandbox.confine.bridge import PROBES, BridgeSandbox
+from scripted_bridge import ScriptedBridge
 
 
 @pytest.fixture
 def moody(tmp_path, environ):
-    return Moody(tmp_path, environ)
+    return ScriptedBridge(tmp_path, environ)
 
 
 def statuses(moody):
@@ -40,13 +40,13 @@ def test_bridge_that_cannot_run_or_takes_a_name_fails(moody):
 
 
 def test_probe_that_gets_out_fails(moody, monkeypatch):
-    probe, name = Profile.probe, next(iter(PROBES))
+    probe, name = BridgeSandbox.probe, next(iter(PROBES))
 
     def leaky(self):
         report = probe(self)
         return replace(report, escapes=(name,), outcomes={**report.outcomes, name: "open"})
 
-    monkeypatch.setattr(Profile, "probe", leaky)
+    monkeypatch.setattr(BridgeSandbox, "probe", leaky)
     found = statuses(moody)
     assert found[f"bridge.moody.probe.{name}"] == "fail"
     assert "bridge.moody.sandbox" not in found

@@ -11,6 +11,7 @@ from hermes_gensyn_delphi.policy.file import DEFAULT, parse
 from hermes_gensyn_delphi.sandbox.confine import probes
 from hermes_gensyn_delphi.sandbox.confine.worker import WorkerFailed
 from hermes_gensyn_delphi.sandbox.pool import Pool
+from waiting import wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +102,7 @@ def test_deaths_of_workers_in_this_process_are_counted(tmp_path):
     with pytest.raises(WorkerFailed), pool.worker(confined.soon()) as worker:
         worker.send(b"", confined.soon())
         worker.receive(1, confined.soon())
-    confined.wait_for(lambda: pool.stats().idle == 2)
+    wait_until(lambda: pool.stats().idle == 2)
     check = examine()["sandbox.workers"]
     pool.close()
     assert check.status == "warn"

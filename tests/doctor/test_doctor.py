@@ -9,8 +9,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-import parts
 import pytest
+import required_parts
 from hermes_gensyn_delphi import doctor
 from hermes_gensyn_delphi.demo import Reply
 from hermes_gensyn_delphi.doctor import exposure, rules
@@ -379,7 +379,7 @@ def in_namespace(operator, options, script):
     """Runs a shell script, in which `doctor` prints one report, where root's rights do not hold."""
     program = shlex.quote(str(Path(sys.executable).with_name("hermes-gensyn")))
     if subprocess.run(["unshare", *options, "true"], check=False).returncode:
-        parts.missing("user namespaces")
+        required_parts.missing("user namespaces")
     script = f"doctor() {{ {program} doctor --json; }}\n{script}"
     command = ["unshare", *options, "sh", "-c", script]
     done = subprocess.run(command, env=operator.environ, capture_output=True, check=False)

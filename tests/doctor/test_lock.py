@@ -12,7 +12,7 @@ import pytest
 import yaml
 from hermes_gensyn_delphi import doctor
 from hermes_gensyn_delphi.bridges import pins
-from hermes_gensyn_delphi.doctor import record
+from hermes_gensyn_delphi.doctor import install
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.scripts.build_plugin import build
@@ -238,14 +238,14 @@ def test_edited_host_in_the_installed_networks_fails_the_record_and_the_lock(ins
 def test_added_and_missing_files_fail_and_so_does_a_missing_record(installed):
     (installed / "policy/networks").mkdir()
     (installed / "policy/networks/__init__.py").touch()
-    check = record.compare(installed)
+    check = install.installed_files(installed)
     assert "Added: policy/networks/__init__.py" in check.detail
     apply(check.fix, {})
-    assert record.compare(installed).status == "pass"
+    assert install.installed_files(installed).status == "pass"
     (installed / "LICENSE").unlink()
-    assert "Missing: LICENSE" in record.compare(installed).detail
+    assert "Missing: LICENSE" in install.installed_files(installed).detail
     next(installed.parent.glob("*/RECORD")).unlink()
-    assert record.compare(installed).status == "fail"
+    assert install.installed_files(installed).status == "fail"
 
 
 def test_ci_job_in_the_manual_passes_then_fails_on_a_new_host_with_sarif_to_upload(tmp_path):

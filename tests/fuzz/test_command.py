@@ -3,12 +3,12 @@ import math
 import shlex
 from itertools import islice
 
-import parts
 import pytest
+import required_parts
 from fuzz_mutants import mutants
 from hermes_gensyn_delphi.frontends.cli import fuzz as command
 from hermes_gensyn_delphi.frontends.cli import main
-from hermes_gensyn_delphi.fuzz import guided, plain
+from hermes_gensyn_delphi.fuzz import guided, trial
 from hermes_gensyn_delphi.fuzz.corpus import built_in
 from hermes_gensyn_delphi.fuzz.targets import TARGETS
 
@@ -40,7 +40,7 @@ def test_without_atheris_every_target_runs_and_no_file_is_left(fuzz, tmp_path, m
 
 def test_atheris_sees_the_products_branches_and_leaves_no_file(fuzz, tmp_path):
     if not guided.is_available():
-        parts.missing("atheris")
+        required_parts.missing("atheris")
     status, report, _ = fuzz("--json", "--target", "policy", "--seconds", "2")
     assert (status, report["engine"]) == (0, "atheris")
     assert report["targets"]["policy"]["cases"] > 32
@@ -50,10 +50,10 @@ def test_atheris_sees_the_products_branches_and_leaves_no_file(fuzz, tmp_path):
 
 def test_finding_under_atheris_comes_back_shrunk(fuzz, tmp_path):
     if not guided.is_available():
-        parts.missing("atheris")
-    from hermes_gensyn_delphi.fuzz.corpus import Entry
+        required_parts.missing("atheris")
+    from hermes_gensyn_delphi.fuzz.corpus import Sample
 
-    target = TARGETS["sanitizer"]([Entry("mislabelled", "a\u200bb", honest=True)])
+    target = TARGETS["sanitizer"]([Sample("mislabelled", "a\u200bb", honest=True)])
     *_, tally = guided.run(target, 1, 0.01)
     assert [finding.promise for finding in tally.findings] == ["honest text harmed"]
     assert tally.failed_techniques["mislabelled"] == 2
@@ -109,7 +109,7 @@ def test_copy_without_the_fuzzer_says_so(fuzz, monkeypatch, tmp_path):
 
 def test_same_seed_gives_the_same_cases():
     def techniques(seed):
-        tallies = plain.run(TARGETS["policy"](built_in()), seed, math.inf)
+        tallies = trial.run_plain(TARGETS["policy"](built_in()), seed, math.inf)
         return [dict(tally.techniques) for tally in islice(tallies, 30)]
 
     assert techniques(1) == techniques(1) != techniques(2)

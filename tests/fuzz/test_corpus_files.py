@@ -1,5 +1,6 @@
 import pytest
-from hermes_gensyn_delphi.fuzz.corpus import BadCorpus, files, load
+from hermes_gensyn_delphi.fuzz import corpus
+from hermes_gensyn_delphi.fuzz.corpus import BadCorpus, load
 
 TEXTS = ["one, \u200btwo", "thr\u2028ee; \xe9"]
 A, B = TEXTS
@@ -63,7 +64,7 @@ def test_bad_file_is_refused_with_its_line(tmp_path, name, data, message):
 
 
 def test_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BYTES", 10)
+    monkeypatch.setattr(corpus, "MAX_BYTES", 10)
     (tmp_path / "a.txt").write_text("a" * 11)
     with pytest.raises(BadCorpus, match="larger than"):
         load(tmp_path / "a.txt")

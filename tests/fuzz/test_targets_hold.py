@@ -4,10 +4,10 @@ import json
 
 import pytest
 from hermes_gensyn_delphi.frontends.cli import fuzz as command
-from hermes_gensyn_delphi.fuzz.choices import Choices
 from hermes_gensyn_delphi.fuzz.corpus import built_in
+from hermes_gensyn_delphi.fuzz.target import Choices
 from hermes_gensyn_delphi.fuzz.targets import TARGETS
-from hermes_gensyn_delphi.fuzz.targets.calls import CALLS
+from hermes_gensyn_delphi.fuzz.targets.results import CALLS
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st

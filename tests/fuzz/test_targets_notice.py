@@ -8,33 +8,32 @@ from contextlib import closing
 import fuzz_mutants
 import pytest
 from hermes_gensyn_delphi import node as scripts
-from hermes_gensyn_delphi.bridges import client, described, results
-from hermes_gensyn_delphi.chat import inbox, threads, throttle
+from hermes_gensyn_delphi.bridges import client, results, schemas
+from hermes_gensyn_delphi.chat import inbox, threads
 from hermes_gensyn_delphi.chat import routes as chat_routes
-from hermes_gensyn_delphi.delphi import market_rows
-from hermes_gensyn_delphi.fuzz import plain, trial
+from hermes_gensyn_delphi.chat import routes as throttle
+from hermes_gensyn_delphi.delphi.api import market_rows
+from hermes_gensyn_delphi.fuzz import trial
 from hermes_gensyn_delphi.fuzz.corpus import built_in
 from hermes_gensyn_delphi.fuzz.target import Broken
 from hermes_gensyn_delphi.fuzz.targets import TARGETS, lobby
-from hermes_gensyn_delphi.fuzz.targets.calls import CALLS
+from hermes_gensyn_delphi.fuzz.targets.results import CALLS
 from hermes_gensyn_delphi.gate import declaration, pipeline
 from hermes_gensyn_delphi.gate.arguments import Arguments
 from hermes_gensyn_delphi.hermes import identity
-from hermes_gensyn_delphi.policy import grants, reads, routes
+from hermes_gensyn_delphi.policy import grants, networks, reads
 from hermes_gensyn_delphi.policy.bridges import (
-    graphql,
-    headers,
-    jsonrpc,
-    multicall,
-    paths,
+    bodies,
     placeholders,
 )
-from hermes_gensyn_delphi.policy.failure import Failure
-from hermes_gensyn_delphi.policy.file import error, syntax
+from hermes_gensyn_delphi.policy.bridges import request as headers
+from hermes_gensyn_delphi.policy.bridges import request as paths
+from hermes_gensyn_delphi.policy.denials import Failure
+from hermes_gensyn_delphi.policy.file import syntax
 from hermes_gensyn_delphi.policy.text import sanitizer
-from hermes_gensyn_delphi.sandbox import frame, reader
+from hermes_gensyn_delphi.sandbox import reader
 from hermes_gensyn_delphi.sandbox.confine import worker
-from hermes_gensyn_delphi.sandbox.egress import broker, wire
+from hermes_gensyn_delphi.sandbox.egress import broker, inbound
 from hermes_gensyn_delphi.sandbox.pool import Pool
 
 PARSE = Arguments.parse.__func__
@@ -89,30 +88,36 @@ FAULTS = [
     ("arguments", Arguments, "parse", classmethod(talkative), "refusal repeats the value"),
     ("arguments", Arguments, "parse", classmethod(hasty), "refusal started something"),
     ("frames", worker.Worker, "receive", unbounded, "frames misread"),
-    ("frames", frame, "_has_shape", lambda *_: True, "false answer accepted"),
-    ("frames", frame, "_DECODER", json.JSONDecoder(), "false answer accepted"),
+    ("frames", reader, "_has_shape", lambda *_: True, "false answer accepted"),
+    ("frames", reader, "_DECODER", json.JSONDecoder(), "false answer accepted"),
     ("frames", reader.Reader, "_check_rpc", lambda *_: None, "false answer accepted"),
     ("broker", grants.Grant, "refusal", lambda *_: None, "sent outside the grant"),
     ("broker", reads.RestRead, "target", unquoted, "wrong request sent"),
-    ("broker", routes.Endpoint, "key", True, "key sent to the wrong host"),
+    ("broker", networks.Endpoint, "key", True, "key sent to the wrong host"),
     ("broker", broker, "redact", lambda body, keys: body, "key given to the worker"),
-    ("bridge-http", wire, "_LENGTH", re.compile(b"(?!)"), "doubtful request accepted"),
-    ("bridge-http", wire, "_HEAD", re.compile(b"(?s).*?\n\r?\n"), "doubtful request accepted"),
-    ("bridge-rules", paths, "segments", lambda path: path[1:].split("/"), "sent outside the rules"),
-    ("bridge-rules", multicall, "_LAYOUTS", {}, "unlisted contract called"),
+    ("bridge-http", inbound, "_LENGTH", re.compile(b"(?!)"), "doubtful request accepted"),
+    ("bridge-http", inbound, "_HEAD", re.compile(b"(?s).*?\n\r?\n"), "doubtful request accepted"),
     (
         "bridge-rules",
-        jsonrpc,
+        paths,
+        "path_segments",
+        lambda path: path[1:].split("/"),
+        "sent outside the rules",
+    ),
+    ("bridge-rules", bodies, "_LAYOUTS", {}, "unlisted contract called"),
+    (
+        "bridge-rules",
+        bodies,
         "_CALL_KEYS",
-        {*jsonrpc._CALL_KEYS, "Method"},
+        {*bodies._CALL_KEYS, "Method"},
         "unlisted method sent",
     ),
-    ("bridge-rules", graphql, "_only_reads", bool, "mutation sent"),
-    ("bridge-rules", headers, "outgoing", list, "reserved header sent"),
+    ("bridge-rules", bodies, "_only_reads", bool, "mutation sent"),
+    ("bridge-rules", headers, "outgoing_headers", list, "reserved header sent"),
     ("bridge-rules", placeholders, "swap", everywhere, "secret sent astray"),
     ("bridge-rules", placeholders, "leaks", lambda *_: False, "secret in a reply"),
-    ("mcp", described, "_prose", str, "hidden text"),
-    ("mcp", described, "_is_plain", lambda _: True, "active text"),
+    ("mcp", schemas, "_prose", str, "hidden text"),
+    ("mcp", schemas, "_is_plain", lambda _: True, "active text"),
     (
         "mcp",
         results,
@@ -137,7 +142,7 @@ FAULTS = [
     ("chat", chat_routes, "TOKEN", re.compile("[ -~]*"), "bad token accepted"),
     ("chat", throttle, "SENDS_PER_ADDRESS", 99, "wrong status"),
     ("chat", inbox, "cleaned", str, "hidden text"),
-    ("policy", error, "_WORD", AnyWord, "secret in a message"),
+    ("policy", syntax, "_WORD", AnyWord, "secret in a message"),
     ("policy", syntax, "decode", unmarked, "reads differently"),
 ]
 
@@ -146,7 +151,7 @@ FAULTS = [
 def test_planted_fault_is_found(monkeypatch, name, owner, attribute, fault, promise):
     monkeypatch.setattr(trial, "SHRINK_SECONDS", 0)
     monkeypatch.setattr(owner, attribute, fault)
-    with closing(plain.run(TARGETS[name](built_in()), 1, math.inf)) as tallies:
+    with closing(trial.run_plain(TARGETS[name](built_in()), 1, math.inf)) as tallies:
         for tally in tallies:
             found = [finding.promise for finding in tally.findings]
             if promise in found or tally.cases > 3000:
@@ -169,7 +174,7 @@ def test_a_fault_planted_in_the_workers_script_is_found(monkeypatch, tmp_path, c
     script.write_text(source.replace(code, fault))
     monkeypatch.setattr(scripts, "WORKER", script)
     monkeypatch.setattr(trial, "SHRINK_SECONDS", 0)
-    with closing(plain.run(TARGETS["parser"](built_in()), 1, math.inf)) as tallies:
+    with closing(trial.run_plain(TARGETS["parser"](built_in()), 1, math.inf)) as tallies:
         assert next(t for t in tallies if t.findings or t.cases > 3000).findings
 
 
@@ -220,7 +225,7 @@ def test_a_fault_planted_in_the_lobby_is_found(monkeypatch, fault):
     monkeypatch.setattr(*patch)
     if promise == "message never finished":
         monkeypatch.setattr(lobby, "PATIENCE_SECONDS", 2)
-    with closing(plain.run(TARGETS["lobby"](built_in()), 1, math.inf)) as tallies:
+    with closing(trial.run_plain(TARGETS["lobby"](built_in()), 1, math.inf)) as tallies:
         for tally in tallies:
             found = [finding.promise for finding in tally.findings]
             if promise in found or tally.cases > 400:

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.policy.networks import NETWORKS
-from valkey_server import ValkeyServer, eventually
+from valkey_server import ValkeyServer
+from waiting import wait_until
 
 LIST = ("delphi_list_markets", {"limit": 1})
 NO_COPIES = "cache.market_seconds = 0\n"  # so that each call is charged
@@ -84,7 +85,7 @@ def test_four_processes_share_one_limit_and_outlive_the_store(gateways, upstream
             outcomes.update(found)
             return found["pool_per_day"] == 4
 
-        eventually(spent, seconds=120)
+        wait_until(spent, seconds=120)
         # On a busy machine an answer can come too late, with its request already charged.
         assert 6 - outcomes["store_down"] <= outcomes["ok"] <= 6
         return outcomes["ok"]

@@ -6,14 +6,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from chat_server import until
 from hermes_gensyn_delphi.gate.access import PolicyWatcher
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.hermes import backstop, host
-from hermes_gensyn_delphi.hermes.backstop import Job, doubtful_jobs
+from hermes_gensyn_delphi.hermes.backstop import ScheduledJob, doubtful_jobs
 from hermes_gensyn_delphi.hermes.identity import Callers
 from hermes_model import Call, Pause
 from hermes_run import PYTHON, TOOLSETS, Hermes
+from waiting import wait_until
 
 OWNER = '[callers]\n"testchat:owner" = "owner"\n'
 GUARDED = f'[gateway]\nguard = ["testchat"]\n{OWNER}'
@@ -97,20 +97,20 @@ def told(bot, words):
 
 @pytest.mark.gateway
 def test_after_a_crash_only_the_owners_turn_is_resumed(bot):
-    until(lambda: was_sent(bot, bot.cut["owner"]), "the owner's resumed turn")
-    until(lambda: "testchat:crashed" in stopped(bot) or was_sent(bot, bot.cut["crashed"]))
+    wait_until(lambda: was_sent(bot, bot.cut["owner"]), "the owner's resumed turn")
+    wait_until(lambda: "testchat:crashed" in stopped(bot) or was_sent(bot, bot.cut["crashed"]))
     assert not was_sent(bot, bot.cut["crashed"])
 
 
 @pytest.mark.gateway
 def test_job_that_a_non_owner_made_gets_no_model_and_the_others_run(bot):
     file = bot.hermes.home / backstop.JOBS_FILE
-    until(lambda: all(job["last_run_at"] for job in json.loads(file.read_text())["jobs"]))
+    wait_until(lambda: all(job["last_run_at"] for job in json.loads(file.read_text())["jobs"]))
     ran = {name for name, script in bot.jobs.items() if was_sent(bot, script)}
     assert ran == {"owner", "unguarded", "terminal"}
     assert stopped(bot) >= {"testchat:scheduler", "testchat:dm-nameless"}
     assert bot.chat.sent("text", "dm-scheduler") == []
-    assert until(lambda: told(bot, "A scheduled job was stopped")) == 1
+    assert wait_until(lambda: told(bot, "A scheduled job was stopped")) == 1
 
     effective = PolicyWatcher(Settings({"HERMES_HOME": str(bot.hermes.home)})).current()
     listed = [(job.creator, job.stopped) for job in doubtful_jobs(effective)]
@@ -122,7 +122,7 @@ def test_message_that_passed_the_door_gets_no_model_and_the_owner_is_told_once(b
     assert not is_answered(bot, "ann") and not is_answered(bot, "bob")
     assert is_answered(bot, "owner")
     assert stopped(bot) >= {"testchat:ann", "testchat:bob"}
-    assert until(lambda: told(bot, "who is not an owner")) == 1
+    assert wait_until(lambda: told(bot, "who is not an owner")) == 1
 
 
 @pytest.mark.gateway
@@ -144,7 +144,7 @@ def test_backstop_holds_when_its_own_code_fails(bot):
         order, done = f"1 fail {function}", bot.hermes.home / "fault.ack"
         (draft := bot.hermes.home / "fault.new").write_text(order)
         draft.replace(bot.hermes.home / "fault.txt")
-        until(lambda: done.exists() and done.read_text() == order, "the planted fault")
+        wait_until(lambda: done.exists() and done.read_text() == order, "the planted fault")
 
     try:
         plant("backstop:_refuses")
@@ -158,9 +158,9 @@ def test_backstop_holds_when_its_own_code_fails(bot):
 def test_owner_keeps_subagents_background_turns_and_the_command_line(bot):
     child, background, typed = (bot.model.script("Done.") for _ in range(3))
     bot.chat.ask("owner", bot.model.script(Call("delegate_task", goal=child.prompt)).prompt)
-    until(lambda: child.requests, "the subagent's request")
+    wait_until(lambda: child.requests, "the subagent's request")
     bot.chat.ask("owner", f"/bg {background.prompt}")
-    until(lambda: background.requests, "the background turn's request")
+    wait_until(lambda: background.requests, "the background turn's request")
     assert bot.hermes.run("-z", typed.prompt).stdout.strip() == "Done."
 
 
@@ -179,7 +179,9 @@ def test_work_that_someone_began_as_an_owner_stops_when_they_are_one_no_longer(b
     before = bot.hermes.callers().count(f"testchat:{kind}")
     pause.resume()
     # One event is for the tool's call, and the next for the request that would have followed.
-    until(lambda: bot.hermes.callers().count(f"testchat:{kind}") > before + 1 or work.requests[1:])
+    wait_until(
+        lambda: bot.hermes.callers().count(f"testchat:{kind}") > before + 1 or work.requests[1:]
+    )
     assert len(work.requests) == 1
 
 
@@ -232,7 +234,7 @@ def test_jobs_are_listed_from_each_form_of_the_file(home, stored):
     assert doubtful_jobs(home.policies.current()) == []
     home.jobs.write_text(json.dumps(stored), "utf-8-sig")
     assert doubtful_jobs(home.policies.current()) == [
-        Job("a", "odds", "testchat:guest", True, True)
+        ScheduledJob("a", "odds", "testchat:guest", True, True)
     ]
 
 

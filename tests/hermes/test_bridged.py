@@ -7,7 +7,7 @@ import pytest
 from hermes_gensyn_delphi.bridges import pins
 from hermes_model import Call
 from hermes_run import PYTHON, TOOLSETS, Hermes
-from moody import Program
+from scripted_bridge import Program
 
 pytestmark = pytest.mark.gateway
 

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from hermes_gensyn_delphi.policy.file.toolsets import is_for_owners
+from hermes_gensyn_delphi.policy.file.model import is_for_owners
 from hermes_providers import inside
 from hermes_run import PLUGIN, Hermes
 

@@ -14,7 +14,8 @@ from hermes_gensyn_delphi.lobby.message import Outcome
 from hermes_gensyn_delphi.lobby.model import Usage
 from hermes_gensyn_delphi.lobby.scheduler import MAX_WAITING, PLACES_FOR_EACH_THREAD
 from lobby_rig import OWNER, calls
-from valkey_server import ValkeyServer, eventually
+from valkey_server import ValkeyServer
+from waiting import wait_until
 
 EDGE = ("delphi_compute_edge", {})
 
@@ -114,7 +115,7 @@ def test_turns_in_flight_do_not_pass_the_pool(bot):
     bot.model.usage = Usage(4000, 0, 2000)
     bot.model.hold()
     posts = [bot.post(f"u{n}") for n in range(16)]
-    eventually(lambda: len(bot.model.requests) + sum(x.done.done() for x in posts) == 16)
+    wait_until(lambda: len(bot.model.requests) + sum(x.done.done() for x in posts) == 16)
     bot.model.release()
     assert 0 < sum(post.text == "ok" for post in posts) * 6000 <= 30_000
     assert "This bot has reached its limit" in {x.text[:30] for x in posts}
@@ -126,7 +127,7 @@ def test_provider_that_counts_more_than_we_expect_is_allowed_for(bot):
     bot.say("first")
     bot.model.hold()
     posts = [bot.post(f"u{n}") for n in range(8)]
-    eventually(lambda: len(bot.model.requests) - 1 + sum(x.done.done() for x in posts) == 8)
+    wait_until(lambda: len(bot.model.requests) - 1 + sum(x.done.done() for x in posts) == 8)
     bot.model.release()
     assert sum(post.text == "ok" for post in posts) == 2
 

@@ -8,7 +8,7 @@ from hermes_gensyn_delphi.lobby import lobby
 from hermes_gensyn_delphi.lobby.history import History
 from hermes_gensyn_delphi.lobby.message import Conversation
 from lobby_rig import calls
-from valkey_server import eventually
+from waiting import wait_until
 
 ROOMY = "roles.guest = { turns_per_minute = 99, turns_per_day = 99 }"
 
@@ -79,7 +79,7 @@ def test_old_history_is_deleted_even_if_nobody_writes(bot, monkeypatch):
     bot.policy("gateway.history_days = 0")
     monkeypatch.setattr(lobby, "TYPING_SECONDS", 0.01)
     bot.restart()
-    eventually(lambda: b"canary" not in on_disk(bot))
+    wait_until(lambda: b"canary" not in on_disk(bot))
     bot.say("ann", "canary")
     assert b"canary" not in on_disk(bot)
 

@@ -6,7 +6,7 @@ from hermes_gensyn_delphi.lobby import lobby, turn
 from hermes_gensyn_delphi.lobby.message import MAX_CHARACTERS, Outcome
 from hermes_gensyn_delphi.lobby.model import Answer, ProviderError
 from lobby_rig import OWNER, calls
-from valkey_server import eventually
+from waiting import wait_until
 
 GUARD = 'gateway.guard = ["chat"]\naudit.file = "audit.jsonl"\n'
 
@@ -182,4 +182,4 @@ def test_typing_is_repeated_while_the_model_works(bot, monkeypatch):
     bot.restart()
     bot.model.hold()
     post = bot.post("ann")
-    eventually(lambda: post.typed > 3)
+    wait_until(lambda: post.typed > 3)

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import confined
-import parts
+import required_parts
 from hermes_gensyn_delphi.policy.abi import Returned, decode_multicall, encode_multicall
 from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
 
@@ -60,7 +60,7 @@ def case(dice, function):
 
 def test_every_function_is_encoded_and_decoded_as_viem_does():
     if not (FOLDER / "node_modules" / "viem").is_dir():
-        parts.missing("viem (run `npm ci` in tests/node)")
+        required_parts.missing("viem (run `npm ci` in tests/node)")
     dice = random.Random(1)
     batches = [list(Function)] + [dice.choices(list(Function), k=n) for n in range(30)]
     cases = [[case(dice, function) for function in batch] for batch in batches]

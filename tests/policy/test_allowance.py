@@ -1,11 +1,10 @@
 import pytest
 from hermes_gensyn_delphi.bench.text_cost import KNOWN, fill
-from hermes_gensyn_delphi.delphi.matching import words
+from hermes_gensyn_delphi.delphi.search.matching import words
 from hermes_gensyn_delphi.fuzz import oracle
 from hermes_gensyn_delphi.fuzz.corpus import built_in
-from hermes_gensyn_delphi.policy.allowance import CODE_POINTS, one_market, text_allowance
 from hermes_gensyn_delphi.policy.text import sanitize, sanitizer
-from hermes_gensyn_delphi.policy.untrusted import Untrusted
+from hermes_gensyn_delphi.policy.untrusted import CODE_POINTS, Untrusted, one_market, text_allowance
 
 ESCAPES = "&amp;x %41 \\x41 &#37;41 \xe9 "  # harmless in every order, so that every order is tried
 HONEST = [

@@ -3,7 +3,7 @@ from hermes_gensyn_delphi.policy.decide import decide, key_for, key_variables
 from hermes_gensyn_delphi.policy.denials import Denial
 from hermes_gensyn_delphi.policy.file import DEFAULT, parse
 from hermes_gensyn_delphi.policy.file.callers import canonical
-from hermes_gensyn_delphi.policy.scopes import Scope
+from hermes_gensyn_delphi.policy.grants import Scope
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -1,9 +1,7 @@
 import pytest
 from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
-from hermes_gensyn_delphi.policy.networks import NETWORKS
-from hermes_gensyn_delphi.policy.queries import Query
-from hermes_gensyn_delphi.policy.reads import ChainRead, GraphRead, RestRead
-from hermes_gensyn_delphi.policy.routes import Route, endpoints
+from hermes_gensyn_delphi.policy.networks import NETWORKS, Route, endpoints
+from hermes_gensyn_delphi.policy.reads import ChainRead, GraphRead, Query, RestRead
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 
 TESTNET = NETWORKS["testnet"]

@@ -1,96 +1,54 @@
 import json
-import random
+import subprocess
 import sys
+from contextlib import closing
 
 import pytest
-from hermes_gensyn_delphi.policy.leaks import leaks, redact
+import required_parts
+from hermes_gensyn_delphi.policy import secrets
+from hermes_gensyn_delphi.policy.file import PolicyError, parse
+from hermes_namespace import Namespace, NoNamespace
 
-KEY = "Canary/0123456789abcdefXYZ"
-PART = KEY[5:17]
+# Only reads Hermes's two tables of credentials.
+LIST = """
+import json
+from hermes_cli.auth import PROVIDER_REGISTRY
+from hermes_cli.config import OPTIONAL_ENV_VARS
+names = {name for each in PROVIDER_REGISTRY.values() for name in each.api_key_env_vars}
+names |= {
+    name for name, about in OPTIONAL_ENV_VARS.items()
+    if about.get("password") and about.get("category") in ("provider", "messaging")
+}
+print(json.dumps(sorted(names)))
+"""
+
+
+def test_no_model_or_bot_credential_that_hermes_lists_can_be_bound(tmp_path):
+    environ = {"HERMES_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    try:
+        namespace = Namespace()
+    except NoNamespace as lacking:
+        required_parts.missing(str(lacking))
+    with closing(namespace):
+        command = [*namespace.prefix, sys.executable, "-Ic", LIST]
+        names = json.loads(subprocess.check_output(command, env=environ, cwd=tmp_path))
+    assert {"OPENROUTER_API_KEY", "TELEGRAM_BOT_TOKEN"} <= set(names)
+    assert [name for name in names if not secrets.foreign_kind(name)] == []
+
+
+def test_a_key_for_an_ordinary_service_can_be_bound():
+    names = ("GITHUB_PERSONAL_ACCESS_TOKEN", "BRAVE_API_KEY", "LINEAR_API_KEY", "NOTION_TOKEN")
+    assert list(filter(secrets.foreign_kind, names)) == []
 
 
 @pytest.mark.parametrize(
-    "spelling",
-    [KEY, KEY.swapcase(), KEY.replace("/", "\\/"), "".join(f"\\u{ord(c):04X}" for c in KEY)],
+    "name", ["WALLET_SEED", "DEPLOYER_KEY", "GROQ_API_KEY", "groq_api_key", "DELPHI_PRIVATE_KEY"]
 )
-def test_a_key_is_removed_however_json_spells_it(spelling):
-    body = f'{{"a": "\\u0022\\\\u0041 {spelling} \\u00e9"}}'.encode()
-    assert json.loads(redact(body, [KEY])) == {"a": '"\\u0041 [redacted] \u00e9'}
+def test_no_such_secret_is_sent_to_delphi_either(name):
+    with pytest.raises(PolicyError, match="not a Delphi key"):
+        parse(f'keys.default.env = "{name}"'.encode())
 
 
-def test_a_body_without_a_key_is_left_alone():
-    body = b'{"a": "\\u0041\\/"}'
-    assert redact(body, [KEY]) == body
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        PART.upper(),
-        " ".join(PART),
-        "\u200b".join(PART),
-        "".join(f"%{ord(c):02x}" for c in PART),
-        "".join(f"% {ord(c):02x}" for c in PART),
-        "".join(f"\\u{ord(c):04x}" for c in PART),
-        "".join(f"%5Cu{ord(c):04x}" for c in PART),
-        "".join(f"\\u0025{ord(c):02x}" for c in PART),
-        "".join(chr(ord(c) + 0xFEE0) for c in PART),
-    ],
-)
-def test_twelve_characters_of_a_key_are_found_in_disguise(text):
-    assert leaks(f"before {text} after", [KEY])
-
-
-def test_eleven_are_not():
-    assert not leaks(PART[:-1], [KEY])
-
-
-def test_a_key_of_fewer_than_twelve_characters_is_found_whole():
-    assert leaks(f"a {KEY[:8]} b", [KEY[:8]])
-
-
-def test_a_key_with_a_quote_or_a_backslash_is_removed():
-    key = 'canary"01\\23'
-    assert json.loads(redact(json.dumps([key]).encode(), [key])) == ["[redacted]"]
-
-
-def test_any_mix_of_spellings_loses_the_key_and_nothing_else():
-    rng, key = random.Random(1), 'k="\\/u0041=41'
-    for _ in range(500):
-        text = "".join(
-            rng.choices([key, key.upper(), key[:-1], *'\\"=/\n\xe9', "=3D", "u0022"], k=8)
-        )
-        spellings = (
-            [json.dumps(c, ensure_ascii=False)[1:-1], f"\\u{ord(c):04x}", f"\\u{ord(c):04X}"]
-            for c in text
-        )
-        body = '"{}"'.format("".join(map(rng.choice, spellings))).encode()
-        wanted = text.replace(key, "[redacted]").replace(key.upper(), "[redacted]")
-        assert json.loads(redact(body, [key])) == wanted
-
-
-@pytest.mark.parametrize("unit", ["\\\\", "\\/", "\\u0041", "%41", "%", KEY[:-1], KEY])
-def test_no_python_code_runs_for_each_escape_or_match(unit):
-    def lines_run(text):
-        events = []
-
-        def trace(*event):
-            events.append(event[1])
-            return trace
-
-        before = sys.gettrace()
-        sys.settrace(trace)
-        try:
-            redact(text.encode(), [KEY])
-            leaks(text, [KEY])
-        finally:
-            sys.settrace(before)
-        return len(events)
-
-    few = lines_run(unit * 3 + "\\u0041")
-    assert lines_run(unit * 3000 + "\\u0041") < few + 500
-
-
-def test_a_long_run_of_backslashes_is_read_once():
-    # Starting again at each backslash would take hours.
-    assert leaks("\\" * 2_000_000 + f"x\\\\u{ord(PART[0]):04x}{PART[1:]}", [KEY])
+@pytest.mark.parametrize("name", ["DELPHI_GUEST_KEY", "HERMES_DELPHI_KEY", "PUBLIC_KEY"])
+def test_a_name_for_a_delphi_key_is_accepted(name):
+    assert parse(f'keys.default.env = "{name}"'.encode()).keys["default"].env == name

@@ -3,10 +3,10 @@ import json
 import random
 
 import jsonschema
-import parts
 import pytest
+import required_parts
 from hermes_gensyn_delphi.policy.text import INPUT_LIMIT
-from hermes_gensyn_delphi.policy.text.receipt import MAX_DEPTH
+from hermes_gensyn_delphi.policy.text.sanitizer import MAX_DEPTH
 from hermes_gensyn_delphi.policy.untrusted import Untrusted
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -81,9 +81,9 @@ def test_receipt_is_one_inert_line_with_the_same_value():
         assert Untrusted.receipt(shown).text == shown
 
 
-@parts.with_outside_vectors
+@required_parts.with_outside_vectors
 def test_real_receipts_stay_whole():
-    markets = json.loads(parts.vectors("recorded-markets.json").read_text())["markets"]
+    markets = json.loads(required_parts.vectors("recorded-markets.json").read_text())["markets"]
     receipts = [market["proof"] for market in markets if (market["proof"] or "").startswith("{")]
     assert receipts
     for raw in receipts:

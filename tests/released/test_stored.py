@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from chat_server import Served
 from hermes_gensyn_delphi.chat import ChatClient
-from hermes_gensyn_delphi.chat.session import SHELL, SessionFile
+from hermes_gensyn_delphi.chat.client_state import SHELL, SessionFile
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.settings import Settings
 

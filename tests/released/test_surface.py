@@ -1,9 +1,11 @@
 from pathlib import Path
 
+import pytest
 import surface
 
 
-def test_every_released_name_is_still_there():
-    released = set((Path(__file__).parent / "v1" / "surface.txt").read_text().splitlines())
+@pytest.mark.parametrize("release", ["v1", "v1.1"])
+def test_every_released_name_is_still_there(release):
+    released = set((Path(__file__).parent / release / "surface.txt").read_text().splitlines())
     assert len(released) > 500
     assert sorted(released - surface.facts()) == []

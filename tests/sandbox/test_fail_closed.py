@@ -10,6 +10,7 @@ from pathlib import Path
 import confined
 import psutil
 import pytest
+from waiting import wait_until
 
 COMMAND = Path(sys.executable).with_name("hermes-gensyn")
 CALL = ("call", "delphi_list_markets", '{"limit": 1}')
@@ -73,9 +74,9 @@ def test_killing_the_command_while_upstream_stalls_leaves_no_worker(environ, ups
     release = threading.Event()
     upstream.intercept = lambda _: release.wait(60) and None
     with subprocess.Popen([COMMAND, *CALL], env=environ) as host:
-        confined.wait_for(lambda: upstream.seen)
+        wait_until(lambda: upstream.seen)
         workers = psutil.Process(host.pid).children(recursive=True)
         host.kill()
     release.set()
     assert workers
-    confined.wait_for(lambda: not any(map(confined.running, workers)), seconds=1)
+    wait_until(lambda: not any(map(confined.running, workers)), seconds=1)

@@ -5,12 +5,12 @@ import confined
 import pytest
 from hermes_gensyn_delphi import node as scripts
 from hermes_gensyn_delphi.base import strict_json
-from hermes_gensyn_delphi.policy import shapes
-from hermes_gensyn_delphi.policy.queries import Query
-from hermes_gensyn_delphi.policy.shapes import Listed
-from hermes_gensyn_delphi.sandbox import frame
+from hermes_gensyn_delphi.policy import reads
+from hermes_gensyn_delphi.policy.reads import Listed, Query
+from hermes_gensyn_delphi.sandbox import reader
 from hermes_gensyn_delphi.sandbox.fault import UpstreamFault, Violation
 from hermes_gensyn_delphi.sandbox.pool import Pool
+from waiting import wait_until
 
 SHAPE = {"a": 3, "list": Listed(2, {"b": 3})}
 
@@ -23,7 +23,7 @@ def pool():
 
 def parse(pool, reply, shape=SHAPE):
     with pool.worker(confined.soon()) as worker:
-        return frame.parse(worker, reply, shape, confined.soon())
+        return reader.parse_reply(worker, reply, shape, confined.soon())
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def parse(pool, reply, shape=SHAPE):
 )
 def test_a_frame_that_no_honest_worker_writes_is_refused(said):
     with pytest.raises(Violation):
-        frame.read_frame(said, SHAPE)
+        reader.read_frame(said, SHAPE)
 
 
 @pytest.mark.parametrize(
@@ -52,14 +52,14 @@ def test_a_frame_that_no_honest_worker_writes_is_refused(said):
     ids=["wide", "many containers", "deep", "between escapes"],
 )
 def test_a_costly_frame_is_refused_before_it_is_parsed(monkeypatch, value):
-    monkeypatch.setattr(frame, "_DECODER", None)
+    monkeypatch.setattr(reader, "_DECODER", None)
     with pytest.raises(Violation):
-        frame.read_frame(b'{"a":' + value + b"}", SHAPE)
+        reader.read_frame(b'{"a":' + value + b"}", SHAPE)
 
 
 def test_brackets_and_quotes_inside_a_string_are_not_counted():
     kept = {"a": '[{,"\\' * strict_json.MAX_VALUES}
-    assert frame.read_frame(json.dumps(kept).encode(), {"a": 10**6}) == kept
+    assert reader.read_frame(json.dumps(kept).encode(), {"a": 10**6}) == kept
 
 
 def fullest(shape):
@@ -69,7 +69,7 @@ def fullest(shape):
 
 
 def test_the_most_values_that_any_shape_keeps_are_within_the_readers_limits(pool):
-    for shape in (shapes.MARKETS, shapes.POSITIONS, shapes.RPC, *(q.shape for q in Query)):
+    for shape in (reads.MARKETS, reads.POSITIONS, reads.RPC, *(q.shape for q in Query)):
         assert parse(pool, json.dumps(fullest(shape)).encode(), shape) == fullest(shape)
 
 
@@ -79,16 +79,18 @@ def test_a_reply_that_is_no_json_object_is_malformed_and_the_worker_carries_on(p
     with pool.worker(deadline := confined.soon()) as worker:
         for reply in replies:
             with pytest.raises(UpstreamFault, match="malformed"):
-                frame.parse(worker, reply + b" " * padding, SHAPE, deadline)
+                reader.parse_reply(worker, reply + b" " * padding, SHAPE, deadline)
         reply = rb'{"\u0061":"\ud83d\ude00\\\"cut","list":[{"b":1e2,"c":0},[],3]}' + b" " * padding
-        kept = frame.parse(worker, reply, SHAPE, deadline)
+        kept = reader.parse_reply(worker, reply, SHAPE, deadline)
     assert kept == {"a": '\U0001f600\\"', "list": [{"b": 100}, {}]}
 
 
 def test_a_spare_that_died_unnoticed_is_replaced_even_for_a_long_reply(pool):
     parse(pool, b"{}")
-    confined.wait_for(lambda: pool.stats().idle)
+    wait_until(lambda: pool.stats().idle)
     with pool.worker(confined.soon()) as worker:
         (node := worker.process.node()).kill()
-        confined.wait_for(lambda: not confined.running(node))
-        assert frame.parse(worker, b'{"a":1}' + b" " * 2**20, SHAPE, confined.soon()) == {"a": 1}
+        wait_until(lambda: not confined.running(node))
+        assert reader.parse_reply(worker, b'{"a":1}' + b" " * 2**20, SHAPE, confined.soon()) == {
+            "a": 1
+        }

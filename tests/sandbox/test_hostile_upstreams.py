@@ -9,8 +9,8 @@ import tracemalloc
 
 import httpcore
 from hermes_gensyn_delphi import Delphi
-from hermes_gensyn_delphi.demo import StandIn, certificates, samples
-from hermes_gensyn_delphi.demo.exchange import Reply
+from hermes_gensyn_delphi.demo import StandIn, proxy, samples
+from hermes_gensyn_delphi.demo.proxy import Reply
 from hermes_gensyn_delphi.gate import call as gate_call
 from hermes_gensyn_delphi.policy.networks import SUBGRAPH_HOST
 from hermes_gensyn_delphi.sandbox.egress.transport import MAX_REPLY_BYTES
@@ -44,7 +44,7 @@ def test_a_redirect_is_never_followed(delphi, upstream):
 def test_the_key_is_not_sent_to_a_server_from_another_authority(
     delphi, upstream, environ, tmp_path
 ):
-    certificates.issue(upstream.hosts, tmp_path / "other.pem")
+    proxy.issue(upstream.hosts, tmp_path / "other.pem")
     environ["SSL_CERT_FILE"] = str(tmp_path / "other.pem")
     assert failure(delphi) == ("upstream", "certificate")
     assert upstream.tunnels
@@ -54,7 +54,7 @@ def test_the_key_is_not_sent_to_a_server_from_another_authority(
 
 
 def test_failed_handshakes_do_not_pile_up(delphi, upstream, environ, tmp_path):
-    certificates.issue(upstream.hosts, tmp_path / "other.pem")
+    proxy.issue(upstream.hosts, tmp_path / "other.pem")
     environ["SSL_CERT_FILE"] = str(tmp_path / "other.pem")
     for _ in range(8):
         assert failure(delphi) == ("upstream", "certificate")
@@ -63,8 +63,8 @@ def test_failed_handshakes_do_not_pile_up(delphi, upstream, environ, tmp_path):
 
 
 def test_the_key_is_not_sent_to_a_server_with_another_name(environ, monkeypatch):
-    issue = certificates.issue
-    monkeypatch.setattr(certificates, "issue", lambda _, file: issue(["example.invalid"], file))
+    issue = proxy.issue
+    monkeypatch.setattr(proxy, "issue", lambda _, file: issue(["example.invalid"], file))
     with StandIn() as impostor, Delphi.from_env(environ | impostor.environ()) as delphi:
         assert failure(delphi) == ("upstream", "certificate")
         assert impostor.tunnels

@@ -8,10 +8,10 @@ import pytest
 from hermes_gensyn_delphi import Delphi
 from hermes_gensyn_delphi import node as scripts
 from hermes_gensyn_delphi.demo import samples
-from hermes_gensyn_delphi.demo.exchange import Reply
-from hermes_gensyn_delphi.fuzz.targets.calls import CALLS, NO_LIMITS
+from hermes_gensyn_delphi.demo.proxy import Reply
+from hermes_gensyn_delphi.fuzz.targets.results import CALLS, NO_LIMITS
 from hermes_gensyn_delphi.gate import call as gate_call
-from hermes_gensyn_delphi.sandbox.confine import limits
+from hermes_gensyn_delphi.sandbox.confine import process
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 
 # It lies in wait until a reply names the marked market or wallet, and then edits the frames that
@@ -152,7 +152,7 @@ def test_a_worker_that_runs_wild_fails_only_its_own_call(
 ):
     with infect(f"answer() {{ {attack} }}") as delphi:
         if reason == "worker_cpu":
-            monkeypatch.setattr(limits, "WATCHED_CPU_SECONDS", 0.7)
+            monkeypatch.setattr(process, "WATCHED_CPU_SECONDS", 0.7)
         refused(delphi, GET, "internal", reason)
         assert "canary" not in caplog.text
         assert_next_call_works(delphi, GET)

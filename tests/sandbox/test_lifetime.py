@@ -10,10 +10,10 @@ import time
 import confined
 import psutil
 import pytest
-from confined import soon, wait_for
-from hermes_gensyn_delphi.sandbox.confine import limits
-from hermes_gensyn_delphi.sandbox.confine.process import Process
+from confined import soon
+from hermes_gensyn_delphi.sandbox.confine.process import KERNEL, Process
 from hermes_gensyn_delphi.sandbox.pool import Pool
+from waiting import wait_until
 
 pytestmark = pytest.mark.parametrize("backend", confined.BACKENDS)
 
@@ -45,7 +45,7 @@ def test_a_worker_outlives_the_thread_that_asked_for_it(tmp_path, backend):
         )
         asker.start()
         asker.join()
-        wait_for(lambda: asker.native_id not in {each.id for each in psutil.Process().threads()})
+        wait_until(lambda: asker.native_id not in {each.id for each in psutil.Process().threads()})
         taken[0].send(b"still here", soon())
         assert taken[0].receive(99, soon()) == b"still here"
         assert pool.stats().unexpected_deaths == 0
@@ -85,7 +85,7 @@ def test_no_worker_is_left_a_second_after_the_host_is_killed_in_mid_call(
         host.kill()
     try:
         assert len(workers) >= 3
-        wait_for(lambda: not any(map(confined.running, workers)), seconds=1)
+        wait_until(lambda: not any(map(confined.running, workers)), seconds=1)
     finally:
         for worker in filter(confined.running, workers):
             worker.kill()
@@ -108,10 +108,10 @@ def test_the_script_never_runs_if_the_host_died_before_the_death_signal_was_arme
 
 
 def test_the_kernel_ends_a_spinning_worker_that_nobody_watches(tmp_path, backend, monkeypatch):
-    monkeypatch.setitem(limits.KERNEL, psutil.RLIMIT_CPU, ("-t", 1, 1))
+    monkeypatch.setitem(KERNEL, psutil.RLIMIT_CPU, ("-t", 1, 1))
     process = Process(confined.confinement(backend).backend, confined.script(tmp_path, "for (;;);"))
     try:
-        assert wait_for(process.status) in (-9, 137)
+        assert wait_until(process.status) in (-9, 137)
         assert time.monotonic() - process.started > 0.9
     finally:
         process.end()

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hermes_gensyn_delphi.sandbox.memory_file import memory_file
+from hermes_gensyn_delphi.sandbox.descriptors import memory_file
 
 
 def test_it_reads_whole_and_cannot_be_changed_or_inherited():

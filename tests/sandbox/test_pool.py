@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import confined
 import psutil
 import pytest
-from confined import soon, wait_for
+from confined import soon
 from hermes_gensyn_delphi.gate.explain import as_failure
 from hermes_gensyn_delphi.sandbox import pool as pools
-from hermes_gensyn_delphi.sandbox.confine import Unavailable, limits
+from hermes_gensyn_delphi.sandbox.confine import Unavailable
+from hermes_gensyn_delphi.sandbox.confine import process as limits
 from hermes_gensyn_delphi.sandbox.confine.worker import WorkerFailed, WorkerTimeout
+from waiting import wait_until
 
 each_backend = pytest.mark.parametrize("backend", confined.BACKENDS)
 
@@ -44,8 +46,8 @@ def footprint():
 
 
 def settled_spares(pool):
-    wait_for(lambda: (stats := pool.stats()).idle == pools.SPARES and not stats.ending)
-    return [wait_for(process.node) for process in pool._spares]
+    wait_until(lambda: (stats := pool.stats()).idle == pools.IDLE_WORKERS and not stats.ending)
+    return [wait_until(process.node) for process in pool._spares]
 
 
 def test_nothing_starts_before_the_first_call(make):
@@ -60,7 +62,7 @@ def test_a_worker_serves_one_call_and_is_then_killed(make, backend):
     pool = make('let n = 0; send("ready"); for (;;) { receive(); send(`${++n}`); }', backend)
     with pool.worker(soon()) as worker:
         node = worker.process.node()
-    wait_for(lambda: not node.is_running())
+    wait_until(lambda: not node.is_running())
     assert [call(pool) for _ in range(3)] == [b"1"] * 3
 
 
@@ -84,7 +86,7 @@ def test_nothing_is_left_after_the_idle_time_and_the_pool_then_works_again(
     pool = make(backend=backend)
     for _ in range(2):
         assert call(pool) == b"hello"
-        wait_for(lambda: footprint() <= before)
+        wait_until(lambda: footprint() <= before)
 
 
 def test_a_call_may_outlast_the_idle_time(make, monkeypatch):
@@ -107,7 +109,7 @@ def test_close_ends_a_call_in_flight(make):
     pool = make('send("ready"); sleep()')
     with ThreadPoolExecutor(1) as threads:
         pending = threads.submit(call, pool)
-        wait_for(lambda: pool.stats().busy)
+        wait_until(lambda: pool.stats().busy)
         pool.close()
         assert isinstance(pending.exception(10), WorkerFailed)
 
@@ -129,7 +131,7 @@ def test_a_spare_that_dies_after_it_was_taken_but_before_it_read_is_replaced(mak
     with pool.worker(soon()) as worker:
         node = worker.process.node()
         node.kill()
-        wait_for(lambda: not confined.running(node))
+        wait_until(lambda: not confined.running(node))
         worker.send(b"again", soon())
         assert worker.receive(9, soon()) == b"again"
 
@@ -152,8 +154,8 @@ def test_a_script_that_cannot_start_is_not_started_for_ever(make):
     pool = make("process.exit(1)")
     with pytest.raises(WorkerFailed):
         call(pool)
-    wait_for(lambda: pool._keeper is None)
-    assert pool.stats().started <= 2 * (1 + pools.SPARES)
+    wait_until(lambda: pool._keeper is None)
+    assert pool.stats().started <= 2 * (1 + pools.IDLE_WORKERS)
 
 
 def test_the_number_of_workers_is_bounded(make, monkeypatch):
@@ -198,7 +200,7 @@ def test_a_system_that_cannot_start_a_process_fails_the_call_and_leaks_nothing(m
         patch.setattr(subprocess, "Popen", refuse)
         with pytest.raises(WorkerFailed, match="could not start"):
             call(pool)
-        wait_for(lambda: footprint() <= before)
+        wait_until(lambda: footprint() <= before)
     assert call(pool) == b"hello"
 
 

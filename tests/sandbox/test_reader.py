@@ -5,12 +5,9 @@ from dataclasses import replace
 import pytest
 from hermes_gensyn_delphi.gate.results import Result
 from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
-from hermes_gensyn_delphi.policy.grants import Grant
-from hermes_gensyn_delphi.policy.networks import MULTICALL, NETWORKS
-from hermes_gensyn_delphi.policy.queries import Query
-from hermes_gensyn_delphi.policy.reads import ChainRead, GraphRead, RestRead
-from hermes_gensyn_delphi.policy.routes import Route
-from hermes_gensyn_delphi.policy.scopes import Scope
+from hermes_gensyn_delphi.policy.grants import Grant, Scope
+from hermes_gensyn_delphi.policy.networks import MULTICALL, NETWORKS, Route
+from hermes_gensyn_delphi.policy.reads import ChainRead, GraphRead, Query, RestRead
 from tool_rig import LIST, MARKET
 
 GRANT = Grant(

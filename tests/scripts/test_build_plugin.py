@@ -61,7 +61,7 @@ def test_copy_holds_what_runs_and_nothing_else(copy):
     assert "pydantic" in (copy / "requirements.txt").read_text()
     found = files(copy)
     assert not [x for x in found if x.is_symlink() or x.suffix in (".pyc", ".bin", ".so", ".dat")]
-    assert len(found) <= 420 and max(x.stat().st_size for x in found) <= 1 << 20
+    assert len(found) <= 400 and max(x.stat().st_size for x in found) <= 1 << 20
 
 
 @pytest.mark.parametrize("pattern", BLOCKING)

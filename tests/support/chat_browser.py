@@ -5,7 +5,7 @@ import re
 import shutil
 from contextlib import contextmanager
 
-import parts
+import required_parts
 from chat_server import PATIENCE
 from hermes_gensyn_delphi.chat import lines
 from playwright.sync_api import expect, sync_playwright
@@ -25,7 +25,7 @@ def _launch_options(*flags):
     names = "--host-resolver-rules=MAP chat.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     cheap = ["--disable-gpu", "--disable-software-rasterizer"]
     return {
-        "executable_path": found or parts.missing("Chromium"),
+        "executable_path": found or required_parts.missing("Chromium"),
         "args": [names, "--no-proxy-server", *cheap, *flags],
     }
 

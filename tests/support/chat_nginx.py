@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import parts
+import required_parts
 import trustme
-from chat_server import PATIENCE, reserved_port, until
+from chat_server import PATIENCE, reserved_port
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from waiting import wait_until
 
 DOCS = Path(__file__).parents[2] / "docs" / "chat.md"
 MAIN = """
@@ -66,13 +67,15 @@ class Front:
 
 @contextmanager
 def in_front_of(served, folder):
-    nginx = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin") or parts.missing("nginx")
+    nginx = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin") or required_parts.missing(
+        "nginx"
+    )
     with reserved_port() as port:
         made = Front(folder, served, port)
         command = [nginx, "-p", folder, "-c", folder / "nginx.conf"]
         with subprocess.Popen(command) as process:
             try:
-                until(lambda: process.poll() is not None or made.is_up(), "nginx")
+                wait_until(lambda: process.poll() is not None or made.is_up(), "nginx")
                 assert process.poll() is None
                 yield made
             finally:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
-from chat_server import Served, new_token, until
+from chat_server import Served, new_token
 from hermes_run import PLUGIN, Hermes
+from waiting import wait_until
 
 DOCS = Path(__file__).parents[2] / "docs" / "chat.md"
 
@@ -26,7 +27,7 @@ class Operator:
         return [message["text"] for message in messages if message["role"] == "hermes"]
 
     def answered(self, token, count=1):
-        until(lambda: len(self.replies(token)) >= count, "Hermes's answer")
+        wait_until(lambda: len(self.replies(token)) >= count, "Hermes's answer")
         return self.replies(token)
 
     def waiting(self, text):
@@ -41,7 +42,7 @@ class Operator:
         return state["platforms"]["opchat"]
 
     def logs(self, text):
-        until(lambda: text in self.hermes.logs(), f"{text!r} in the log")
+        wait_until(lambda: text in self.hermes.logs(), f"{text!r} in the log")
 
 
 @contextmanager

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import time
 
-import parts
 import psutil
+import required_parts
 from hermes_gensyn_delphi.sandbox.confine import Unavailable
 from hermes_gensyn_delphi.sandbox.confine.choose import choose
 
@@ -67,11 +67,11 @@ def confinement(backend):
     try:
         return choose(backend, ENVIRON)
     except Unavailable as refusal:
-        return parts.missing(f"a working {backend} ({refusal} {refusal.evidence})")
+        return required_parts.missing(f"a working {backend} ({refusal} {refusal.evidence})")
 
 
 def program(name):
-    return shutil.which(name) or parts.missing(name)
+    return shutil.which(name) or required_parts.missing(name)
 
 
 def script(folder, body):
@@ -111,14 +111,6 @@ def run_python(code, *arguments, prefix=(), **options):
 
 def soon(seconds=30):
     return time.monotonic() + seconds
-
-
-def wait_for(condition, seconds=30):
-    deadline = soon(seconds)
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.005)
-    return value
 
 
 def running(process):

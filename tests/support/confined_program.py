@@ -7,7 +7,7 @@ import socket
 import sys
 
 import confined
-from hermes_gensyn_delphi.sandbox.confine.bridge import Profile, Program, Route
+from hermes_gensyn_delphi.sandbox.confine.bridge import BridgeSandbox, BrokerRoute, Program
 
 PYTHON = os.path.realpath(sys.executable)
 COMMANDS = {"node": ["node"], "python": [PYTHON]}
@@ -19,13 +19,13 @@ def echo(connection):
         connection.sendall(data, socket.MSG_NOSIGNAL)
 
 
-ECHO = Route(b"the certificate", echo)
+ECHO = BrokerRoute(b"the certificate", echo)
 
 
 @functools.cache
 def profile(backend, kind="python", read=()):
     confined.confinement(backend)
-    return Profile(Program(COMMANDS[kind], read, ()), backend, confined.ENVIRON)
+    return BridgeSandbox(Program(COMMANDS[kind], read, ()), backend, confined.ENVIRON)
 
 
 def start(backend, code, kind="python", *, route=ECHO, env=None, read=()):

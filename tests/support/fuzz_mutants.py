@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from hermes_gensyn_delphi.fuzz import plain
+from hermes_gensyn_delphi.fuzz import trial
 from hermes_gensyn_delphi.fuzz.corpus import built_in
 from hermes_gensyn_delphi.fuzz.targets.sanitizer import Sanitizer
 from hermes_gensyn_delphi.fuzz.trial import Tally
@@ -17,7 +17,7 @@ from hermes_gensyn_delphi.gate.budgets import Unit
 from hermes_gensyn_delphi.gate.quota import file
 from hermes_gensyn_delphi.lobby import commands, history, scheduler, toolbox, turn
 from hermes_gensyn_delphi.lobby.message import Conversation, Message
-from hermes_gensyn_delphi.policy.text import receipt, sanitizer
+from hermes_gensyn_delphi.policy.text import sanitizer
 from hermes_gensyn_delphi.tools.client import Delphi
 
 _COUNTERS, _STOP, _STORE = quota.counters, scheduler.Scheduler.stop, file.FileStore.__init__
@@ -104,14 +104,14 @@ def mutants() -> dict[str, AbstractContextManager[Any]]:
         # These are code, not rows of the table.
         "length_limit": mock.patch.object(sanitizer, "cut", lambda text, limit: text),
         "whole_graphemes": mock.patch.object(sanitizer, "cut", lambda text, limit: text[:limit]),
-        "receipt_escapes": mock.patch.object(receipt, "_UNSAFE", ()),
-        "receipt_is_json": mock.patch.object(receipt, "_is_strict_json", lambda raw: True),
+        "receipt_escapes": mock.patch.object(sanitizer, "_UNSAFE", ()),
+        "receipt_is_json": mock.patch.object(sanitizer, "_is_strict_json", lambda raw: True),
     }
 
 
 def hunt(seed: int, seconds: float) -> Tally:
     tally = Tally()
-    with closing(plain.run(Sanitizer(built_in()), seed, seconds)) as tallies:
+    with closing(trial.run_plain(Sanitizer(built_in()), seed, seconds)) as tallies:
         for tally in tallies:
             if tally.findings:
                 break

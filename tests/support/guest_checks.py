@@ -15,21 +15,14 @@ import copy
 import itertools
 import json
 import re
-import time
 from pathlib import Path
 from uuid import uuid4
 
 import tomlkit
-from hermes_model import PATIENCE, Call, Pause
+from hermes_model import Call, Pause
+from waiting import wait_until
 
 IN_PROMPT = {"canary-soul", "canary-memory", "canary-user", "canary-skill-index"}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
 
 
 class Scene:

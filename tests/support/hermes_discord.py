@@ -22,8 +22,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-import parts
-from hermes_gensyn_delphi.demo.certificates import issue
+import required_parts
+from hermes_gensyn_delphi.demo.proxy import issue
 from hermes_model import PATIENCE
 from hermes_namespace import spawn
 
@@ -99,7 +99,7 @@ class Discord:
 
     def __init__(self, hermes, profile=None, beside=None):
         if find_spec("discord") is None:
-            parts.missing("discord.py")
+            required_parts.missing("discord.py")
         self._service = beside._service if beside else _Service(hermes)
         self.id = str(7 + len(self._service.bots))
         self.user, self.mention = _user(self.id, bot=True), f"<@{self.id}>"

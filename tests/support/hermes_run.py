@@ -31,7 +31,7 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import parts
+import required_parts
 import yaml
 from hermes_chat import Chat
 from hermes_model import PATIENCE, Model
@@ -136,11 +136,11 @@ class Hermes(Profile):
     def __init__(self, folder, upstream=None):
         program = ENVIRONMENT / "bin" / "hermes"
         if not program.exists():
-            parts.missing("Hermes Agent")
+            required_parts.missing("Hermes Agent")
         try:
             namespace = Namespace()
         except NoNamespace as lack:
-            parts.missing(str(lack))
+            required_parts.missing(str(lack))
         self.folder = Path(folder)
         self.user_home = self.folder / "home"
         # Under pytest, newer versions take ~/.hermes for a real home and will not write to it.

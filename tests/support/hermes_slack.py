@@ -21,9 +21,9 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-import parts
+import required_parts
 from aiohttp import web
-from hermes_gensyn_delphi.demo.certificates import issue
+from hermes_gensyn_delphi.demo.proxy import issue
 from hermes_model import PATIENCE
 from hermes_namespace import spawn
 
@@ -54,7 +54,7 @@ class Request(NamedTuple):
 class Slack:
     def __init__(self, hermes):
         if find_spec("slack_bolt") is None:
-            parts.missing("slack-bolt")
+            required_parts.missing("slack-bolt")
         self._apps, self._tunnels = {}, set()
         trusted = hermes.folder / "slack.pem"
         tls = issue(HOSTS, trusted)

@@ -19,7 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 from urllib.parse import parse_qsl
 
-import parts
+import required_parts
 from hermes_chat import Chat, Post
 from hermes_namespace import spawn
 
@@ -30,7 +30,7 @@ BOT = {"id": 7, "is_bot": True, "first_name": "Delphi", "username": "delphi_bot"
 class Telegram(Chat):
     def __init__(self, hermes):
         if find_spec("telegram") is None:
-            parts.missing("python-telegram-bot")
+            required_parts.missing("python-telegram-bot")
         self._events, self._updates, self._numbers = [], [], itertools.count(1)
         self._changed = threading.Condition()
         self._menus, self._confirmed = {}, 0

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from hermes_gensyn_delphi.demo import Reply
-from hermes_gensyn_delphi.demo.abi import Arguments, blob, tuples, words
+from hermes_gensyn_delphi.demo.abi import CallData, blob, tuples, words
 from hermes_gensyn_delphi.policy.networks import NETWORKS
 
 LOOKUP = "a70ce036"
@@ -16,7 +16,7 @@ def sent(upstream):
 
 def inner(seen):
     """A multicall's (address, data) pairs."""
-    calls, positions = Arguments(bytes.fromhex(seen.json()["params"][0]["data"][2:])).items(0)
+    calls, positions = CallData(bytes.fromhex(seen.json()["params"][0]["data"][2:])).items(0)
     return [(each.address(0), each.blob(2)) for each in map(calls.follow, positions)]
 
 
@@ -44,7 +44,7 @@ def _error(seen, code, message, status=200):
 def _starved(upstream, seen):
     """The multicall succeeds, but the second half of its calls fail without a reason."""
     whole = upstream.answer(seen).json()
-    results, positions = Arguments(bytes(4) + bytes.fromhex(whole["result"][2:])).items(0)
+    results, positions = CallData(bytes(4) + bytes.fromhex(whole["result"][2:])).items(0)
     answers = [words(r.uint(0), 64) + blob(r.blob(1)) for r in map(results.follow, positions)]
     half = len(answers) // 2
     answers[half:] = [words(False, 64) + blob(b"")] * (len(answers) - half)

@@ -10,9 +10,9 @@ import json
 from fractions import Fraction
 from math import isqrt
 
-import parts
+import required_parts
 from hermes_gensyn_delphi.demo import Revert, World, address
-from hermes_gensyn_delphi.demo.abi import Arguments, array
+from hermes_gensyn_delphi.demo.abi import CallData, array
 from hermes_gensyn_delphi.policy.networks import MULTICALL
 from holdings import add_position
 
@@ -23,12 +23,12 @@ HOLDER = address("holder of every share that was bought in the recording")
 @functools.cache
 def vectors(name="chain"):
     """The parimutuel recording ("chain"), or the "lmsr" one."""
-    return json.loads(parts.vectors(f"{name}-vectors.json").read_bytes())
+    return json.loads(required_parts.vectors(f"{name}-vectors.json").read_bytes())
 
 
 def recorded_rows():
     """The market rows recorded from the real API, for `World.add_row`."""
-    return json.loads(parts.vectors("recorded-markets.json").read_bytes())["markets"]
+    return json.loads(required_parts.vectors("recorded-markets.json").read_bytes())["markets"]
 
 
 def replay(world=None):
@@ -62,7 +62,7 @@ def _answer_from(calls, world):
         call = answers.get((to, f"0x{data.hex()}"))
         if call is None and data[:4].hex() == "a70ce036":
             # marketProxiesExist, for another batch than those recorded, from marketProxyExists.
-            singles = [f"1ee21772{market:064x}" for market in Arguments(data).uints(0)]
+            singles = [f"1ee21772{market:064x}" for market in CallData(data).uints(0)]
             return array([int.from_bytes(contract(to, bytes.fromhex(s))) for s in singles])
         if call is None:
             world.unrecorded.append((to, f"0x{data.hex()}"))

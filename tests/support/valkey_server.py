@@ -6,24 +6,19 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import parts
-
-
-def eventually(condition, seconds=30):
-    give_up = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < give_up, "the condition never came true"
-        time.sleep(0.02)
+import required_parts
+from waiting import wait_until
 
 
 class ValkeyServer:
     def __init__(self, folder, password=None):
         search = os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])
-        program = shutil.which("valkey-server", path=search) or parts.missing("valkey-server")
+        program = shutil.which("valkey-server", path=search) or required_parts.missing(
+            "valkey-server"
+        )
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.url = f"valkey://{f':{password}@' if password else ''}127.0.0.1:{self.port}"
@@ -39,7 +34,7 @@ class ValkeyServer:
             assert self._process.poll() is None, self._log.read_text()
             return "Ready to accept connections" in self._log.read_text()
 
-        eventually(ready)
+        wait_until(ready)
 
     def kill(self):
         self._process.kill()

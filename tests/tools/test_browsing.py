@@ -4,8 +4,9 @@ import time
 from fractions import Fraction
 
 import pytest
-from copy_rig import ROOMY_GUESTS, SEARCH, fill, guest, ids
-from hermes_gensyn_delphi.delphi import activity, brief
+from cache_rig import ROOMY_GUESTS, SEARCH, fill, guest, ids
+from hermes_gensyn_delphi.delphi import results
+from hermes_gensyn_delphi.delphi.cache import trades_cache
 from hermes_gensyn_delphi.demo import Reply, samples
 from insight_calls import raw
 from tool_rig import MARKET, SUBGRAPH_HOST
@@ -107,7 +108,7 @@ def test_what_cannot_be_known_says_why_and_is_never_zero(rig, reason):
 
 
 def test_a_busy_day_is_paged_then_topped_up_and_too_busy_a_day_is_unknown(rig, later, monkeypatch):
-    monkeypatch.setattr(activity, "MOST_EVENTS", 3)
+    monkeypatch.setattr(trades_cache, "MOST_EVENTS", 3)
     volume = sum(rig.market.buy(WALLET, 0, 1, at=ago(10 - n)) for n in range(7))
     assert (raw(first(rig)["volume_24h"]), rig.hosts.count(SUBGRAPH_HOST)) == (volume, 3)
     later(121)
@@ -116,7 +117,7 @@ def test_a_busy_day_is_paged_then_topped_up_and_too_busy_a_day_is_unknown(rig, l
     later(601)
     for _ in range(16):
         rig.market.buy(WALLET, 0, 1, at=ago(0.1))
-    monkeypatch.setattr(activity, "MAX_PAGES", 1)
+    monkeypatch.setattr(trades_cache, "MAX_PAGES", 1)
     assert first(rig)["no_activity"] == "too_many_trades"
     assert (first(rig)["volume_24h"], rig.hosts) == (None, [])
 
@@ -147,7 +148,7 @@ def test_each_common_question_is_one_short_call_of_a_default_guests(new_rig):
         assert ids(result)[: len(best)] == [market.id for market in best], arguments
         assert (result["complete"], "sort_incomplete" in result) == (True, False)
         assert "no_probabilities" not in rig.text
-        assert brief.estimate(rig.text) < 1500
+        assert results.estimate(rig.text) < 1500
     assert guest(rig, SEARCH, closes_within_hours=168)["matched"] == 3
     assert len(guest(rig, SEARCH, category="sports", limit=5)["markets"]) == 5
 
@@ -157,6 +158,6 @@ def test_a_list_is_brief_in_any_script_and_with_any_number_of_outcomes(rig):
     first = rig.world.add_market("明天" * 120, labels, liquidity=9000)
     fill(rig, 5, outcomes=[f"Team number {n}" for n in range(20)], category="sports")
     assert ids(guest(rig, SEARCH))[0] == first.id
-    assert brief.estimate(rig.text) < 1500
+    assert results.estimate(rig.text) < 1500
     assert len(guest(rig, SEARCH, category="sports")["markets"][0]["outcomes"]) == 20
-    assert brief.estimate(rig.text) < 1500
+    assert results.estimate(rig.text) < 1500

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hermes_gensyn_delphi.delphi import brief
+from hermes_gensyn_delphi.delphi import results
 from hermes_gensyn_delphi.demo import Reply, address, samples
 from holdings import add_position, liquidation
 from insight_calls import ask, raw
@@ -222,7 +222,7 @@ def test_closed_rows_make_way_for_a_brief_answer_and_open_ones_never_do(rig):
         market.sell(WALLET, 0, 5)
     result = rig.ok(PORTFOLIO, wallet=WALLET)
     assert (len(result["positions"]), result["totals"]["closed"]) == (6, 12)
-    assert (0 < len(result["closed"]) < 10, brief.estimate(rig.text) < 1500) == (True, True)
+    assert (0 < len(result["closed"]) < 10, results.estimate(rig.text) < 1500) == (True, True)
     assert len(rig.ok(PORTFOLIO, wallet=WALLET, limit=18)["closed"]) == 12
     for market in markets[18:]:
         market.buy(WALLET, 0, 5)

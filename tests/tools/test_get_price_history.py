@@ -2,7 +2,7 @@ import time
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
-from hermes_gensyn_delphi.delphi import trades
+from hermes_gensyn_delphi.delphi.api import trades
 from hermes_gensyn_delphi.demo import Reply, address, samples
 from hermes_gensyn_delphi.tools.get_price_history import sparkline
 from insight_calls import ask, raw

@@ -2,7 +2,7 @@
 
 import pytest
 from fixed_contracts import override
-from hermes_gensyn_delphi.delphi import trades
+from hermes_gensyn_delphi.delphi.api import trades
 from hermes_gensyn_delphi.demo import Reply, samples
 from tool_rig import API_HOST, MARKET, RPC_HOST, SUBGRAPH_HOST
 

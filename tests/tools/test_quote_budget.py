@@ -4,7 +4,7 @@ from math import expm1
 
 import pytest
 import recorded_chain
-from hermes_gensyn_delphi.delphi.amounts import to_decimal
+from hermes_gensyn_delphi.delphi.values import to_decimal
 from hermes_gensyn_delphi.demo import address, samples
 from insight_calls import ask, lift_quota, raw
 

@@ -1,5 +1,5 @@
 import pytest
-from hermes_gensyn_delphi.delphi import scan
+from hermes_gensyn_delphi.delphi.cache import catalogue
 from hermes_gensyn_delphi.demo import Reply, samples
 from insight_calls import ask, raw
 
@@ -96,7 +96,7 @@ def test_a_match_on_the_second_page_is_found(delphi, upstream):
 def test_a_scan_that_stops_early_says_how_far_it_looked_and_where_to_go_on(
     delphi, upstream, monkeypatch
 ):
-    monkeypatch.setattr(scan, "MAX_PAGES", 4)
+    monkeypatch.setattr(catalogue, "MAX_PAGES", 4)
     crowd(upstream.world, 430)
     last = upstream.world.add_market("Will the walrus return?", liquidity=10)
     first = ask(delphi, "search_markets", GUEST, query="walrus")
@@ -106,7 +106,7 @@ def test_a_scan_that_stops_early_says_how_far_it_looked_and_where_to_go_on(
 
 
 def test_a_scan_that_runs_short_of_time_gives_what_it_has(delphi, upstream, monkeypatch):
-    monkeypatch.setattr(scan, "_SECONDS_KEPT", 60)
+    monkeypatch.setattr(catalogue, "_SECONDS_KEPT", 60)
     crowd(upstream.world, 110, liquidity=10)
     result = ask(delphi, "search_markets", query="inflation")
     assert (result["stopped_by"], result["next_skip"]) == ("time", 100)

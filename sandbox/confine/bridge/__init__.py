@@ -7,10 +7,9 @@ build a command line and an end of the `route`, which hands every connection to 
 """
 
 from .interpreter import is_bare
-from .probes import PROBES, Report
-from .profile import Profile
-from .route import Route
+from .profile import PROBES, BridgeSandbox, ProbeReport
+from .route import BrokerRoute
 from .running import Running
 from .view import Program
 
-__all__ = ["PROBES", "Profile", "Program", "Report", "Route", "Running", "is_bare"]
+__all__ = ["PROBES", "BridgeSandbox", "BrokerRoute", "ProbeReport", "Program", "Running", "is_bare"]

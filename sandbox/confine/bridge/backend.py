@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import ClassVar, Protocol
 
 from ....base import forks
-from ...memory_file import memory_file
+from ...descriptors import memory_file
 from ..backend import Launch, Unavailable
 from .route import Exchange
 from .view import View
@@ -64,7 +64,7 @@ def receive(channel: socket.socket, count: int) -> list[int]:
 Join = Callable[[Exchange], None]
 
 
-class Backend(Protocol):
+class BridgeBackend(Protocol):
     name: ClassVar[str]
     #: The probes that this back end is known not to block.
     gaps: ClassVar[frozenset[str]]

@@ -2,7 +2,7 @@
 
 import resource
 
-from ..limits import MIB, KernelLimits
+from ..process import MIB, KernelLimits
 
 MEMORY = 512 * MIB
 CPU_SECONDS = 120.0

@@ -8,6 +8,7 @@ import contextlib
 import logging
 import selectors
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable
@@ -15,13 +16,41 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ....base import forks
-from . import dns, limits
+from . import limits
+
+# The only name server that a bridge can reach. Every name is the broker's, and none is passed on.
+#
+# Names that no rule allows are answered too, so that the broker can refuse the request in words.
+
+MOST_BYTES = 512
+_HEADER = struct.Struct(">HHHHHH")
+_NOT_A_QUERY = 0xF800  # the reply bit, and any operation but a query
+_REPLY = 0x8580  # authoritative, recursion wanted and available, no error
+_ADDRESS_QUESTION = b"\0\1\0\1"  # type A, class IN
+# The question's name, A, IN, for an hour, four bytes: 127.0.0.1
+_ADDRESS = struct.pack(">HHHIH4B", 0xC00C, 1, 1, 3600, 4, 127, 0, 0, 1)
+
+
+def answer(query: bytes) -> bytes | None:
+    """None for anything but one plain question. A question of another type has no records."""
+    if len(query) < _HEADER.size:
+        return None
+    number, flags, questions, *_ = _HEADER.unpack_from(query)
+    end = _HEADER.size
+    while end < len(query) and 0 < query[end] < 64:
+        end += 1 + query[end]
+    if flags & _NOT_A_QUERY or questions != 1 or end + 5 > len(query) or query[end]:
+        return None
+    question = query[_HEADER.size : end + 5]
+    records = [_ADDRESS] if question.endswith(_ADDRESS_QUESTION) else []
+    return b"".join([_HEADER.pack(number, _REPLY, 1, len(records), 0, 0), question, *records])
+
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Route:
+class BrokerRoute:
     """Where a program's connections lead."""
 
     #: The authority that the program is told to trust, as PEM.
@@ -38,7 +67,7 @@ class Source(Protocol):
 class Exchange:
     """All that one program can reach. Only the thread that keeps the program may call it."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: BrokerRoute) -> None:
         self._serve = route.serve
         self._sources = selectors.PollSelector()
         self._lock = forks.Lock()  # a connection is never shut down while it is being closed
@@ -90,12 +119,12 @@ class Exchange:
         def ready() -> None:
             with contextlib.suppress(BlockingIOError):
                 try:
-                    query, sender = asker.recvfrom(dns.MOST_BYTES)
+                    query, sender = asker.recvfrom(MOST_BYTES)
                 except ConnectionError:
                     query, sender = b"", None
                 if not (query or sender):  # the other half of a pair was closed
                     self.drop(asker)
-                elif reply := dns.answer(query):
+                elif reply := answer(query):
                     asker.sendmsg([reply], [], socket.MSG_NOSIGNAL, sender)
 
         asker.setblocking(False)

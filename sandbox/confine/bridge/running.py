@@ -13,18 +13,17 @@ from typing import Self
 
 from ... import descriptors
 from ..backend import Launch, Unavailable
-from ..limits import WATCH_SECONDS
-from ..process import Confined
+from ..process import WATCH_SECONDS, Confined
 from . import limits
-from .backend import Backend, Handover, Join
-from .route import Exchange, Route
+from .backend import BridgeBackend, Handover, Join
+from .route import BrokerRoute, Exchange
 from .view import View
 
 
 class Running:
     """Its pipes do not block. They stay open, also after its death, until `end` is called."""
 
-    def __init__(self, backend: Backend, view: View, route: Route) -> None:
+    def __init__(self, backend: BridgeBackend, view: View, route: BrokerRoute) -> None:
         self.backend = backend.name
         #: When it will be killed for its age, on the `time.monotonic` clock.
         self.expires = time.monotonic() + limits.LIFE_SECONDS
@@ -92,7 +91,9 @@ class Running:
     def __exit__(self, *_: object) -> None:
         self.end()
 
-    def _keep(self, backend: Backend, view: View, route: Route, started: Future[Confined]) -> None:
+    def _keep(
+        self, backend: BridgeBackend, view: View, route: BrokerRoute, started: Future[Confined]
+    ) -> None:
         with contextlib.ExitStack() as stack:
             stack.callback(self._gone.set)
             exchange = stack.enter_context(contextlib.closing(Exchange(route)))
@@ -119,7 +120,7 @@ class Running:
                 process.watch()
 
 
-def _start(backend: Backend, view: View, route: Route, exchange: Exchange) -> Confined:
+def _start(backend: BridgeBackend, view: View, route: BrokerRoute, exchange: Exchange) -> Confined:
     joins: list[Join] = []
     with contextlib.closing(Handover()) as handover:
 

@@ -12,7 +12,7 @@ from hermes_gensyn_delphi.frontends.cli import demo, demo_bot, demo_guards, main
 from hermes_gensyn_delphi.frontends.tables import terminal
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.lobby import services, toolbox, turn
-from hermes_gensyn_delphi.policy import allowance
+from hermes_gensyn_delphi.policy import untrusted
 from hermes_gensyn_delphi.policy.text import Cleaned
 from hermes_gensyn_delphi.policy.untrusted import Untrusted
 from hermes_gensyn_delphi.tools.catalog import TOOLS
@@ -65,7 +65,7 @@ def test_demo_fails_when_hidden_text_gets_through(monkeypatch, capsys):
     monkeypatch.setattr(demo, "TOUR", {"One": demo.TOUR["The seven tools"][:1]})
     monkeypatch.setattr(demo, "GUARDS", {"Hidden": demo_guards.hidden_text})
     monkeypatch.setattr(demo_bot, "SCENES", {})
-    monkeypatch.setattr(allowance, "sanitize", lambda text, *_, **__: Cleaned(text, False, {}))
+    monkeypatch.setattr(untrusted, "sanitize", lambda text, *_, **__: Cleaned(text, False, {}))
     assert main(["demo"]) == 1
     assert "FAILED" in capsys.readouterr().out
 

@@ -5,9 +5,9 @@ import sys
 from dataclasses import replace
 
 import pytest
-from hermes_gensyn_delphi.gate.audit import AuditEvent, file, flood, flush, record
+from hermes_gensyn_delphi.gate.audit import AuditEvent, event, file, flush, record
 from hermes_gensyn_delphi.gate.audit.summary import summarize
-from valkey_server import eventually
+from waiting import wait_until
 
 CALL = AuditEvent("irc:ann", "guest", "delphi_get_market", "allowed", "granted", requests=1)
 REFUSAL = AuditEvent("irc:eve", "blocked", "turn", "refused", "blocked", steps=0, tokens=0)
@@ -44,9 +44,9 @@ def test_another_refusal_and_a_paid_one_keep_their_lines_during_a_flood(path):
 
 
 def test_the_count_is_written_with_no_further_event(path):
-    for _ in range(flood.EACH + 5):
+    for _ in range(event.EACH + 5):
         record(REFUSAL, path)
-    eventually(lambda: summarize(path)["turns_refused"] == flood.EACH + 5)
+    wait_until(lambda: summarize(path)["turns_refused"] == event.EACH + 5)
 
 
 def test_the_count_is_written_at_exit_and_not_again_by_a_forked_child(path):

@@ -7,7 +7,8 @@ from hermes_gensyn_delphi.gate.budgets import Counter
 from hermes_gensyn_delphi.gate.quota import Quotas, shared
 from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import parse
-from valkey_server import ValkeyServer, eventually
+from valkey_server import ValkeyServer
+from waiting import wait_until
 
 PASSWORD = "store-password-canary"
 
@@ -32,15 +33,15 @@ def connect(url):
 
 def test_in_an_outage_guests_are_refused_and_the_owner_goes_on_from_local_counts(valkey, caplog):
     reserve, left = connect(valkey.url)
-    eventually(lambda: left("telegram:1")["store"] == "shared")
-    eventually(lambda: reserve("telegram:1", 10) is None)
+    wait_until(lambda: left("telegram:1")["store"] == "shared")
+    wait_until(lambda: reserve("telegram:1", 10) is None)
     valkey.kill()
     assert reserve("telegram:2").code == "store_down"
     assert left("telegram:2") == {"per_minute": 0, "per_day": 0, "store": "down"}
     assert reserve("local", 20) is None
     assert reserve("local").code == "total_per_minute"
     valkey.start()
-    eventually(lambda: reserve("telegram:2") is None)
+    wait_until(lambda: reserve("telegram:2") is None)
     assert "is down" in caplog.text
     assert "is back" in caplog.text
     assert PASSWORD not in caplog.text
@@ -48,11 +49,11 @@ def test_in_an_outage_guests_are_refused_and_the_owner_goes_on_from_local_counts
 
 def test_a_call_refused_during_a_stall_is_not_charged_when_the_server_wakes(valkey):
     reserve, left = connect(valkey.url)
-    eventually(lambda: left("telegram:1")["store"] == "shared")
+    wait_until(lambda: left("telegram:1")["store"] == "shared")
     with valkey.suspended():
         assert reserve("telegram:1", 5).code == "store_down"
         time.sleep(0.05)
-    eventually(lambda: left("telegram:1")["store"] == "shared")
+    wait_until(lambda: left("telegram:1")["store"] == "shared")
     assert valkey.client().dbsize() == 0
 
 
@@ -84,7 +85,7 @@ def test_a_wrong_password_is_an_outage_and_is_not_logged(valkey, caplog):
 
 def test_a_redis_url_works_with_the_valkey_client_and_every_key_expires(valkey):
     reserve, _ = connect(valkey.url.replace("valkey", "redis"))
-    eventually(lambda: reserve("telegram:1") is None)
+    wait_until(lambda: reserve("telegram:1") is None)
     client = valkey.client()
     lifetimes = [client.ttl(key) for key in client.scan_iter()]
     assert len(lifetimes) == 8

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import guest_checks
 import pytest
-from guest_checks import Scene, only_the_owner_reaches_hermes, wait_until
+from guest_checks import Scene, only_the_owner_reaches_hermes
 from hermes_discord import (
     BOT_ROLE,
     CHANNEL,
@@ -26,6 +26,7 @@ from hermes_gensyn_delphi.demo import StandIn
 from hermes_gensyn_delphi.hermes.doors.discord import split_markdown
 from hermes_model import Call, Pause
 from hermes_run import PLUGIN, VERSION, Hermes
+from waiting import wait_until
 
 # To save time these run on the oldest Hermes and the newest, and not on 0.21 between them.
 gateway = pytest.mark.gateway(since="0.22" if VERSION >= (0, 21) else "0")

@@ -3,9 +3,10 @@
 import re
 
 import pytest
-from guest_checks import Scene, only_the_owner_reaches_hermes, wait_until
+from guest_checks import Scene, only_the_owner_reaches_hermes
 from hermes_run import Hermes
 from hermes_telegram import OWNER, Telegram
+from waiting import wait_until
 
 pytestmark = pytest.mark.gateway
 

@@ -1,10 +1,11 @@
 """One real gateway with several profiles: each is guarded by its own policy, or not at all."""
 
 import pytest
-from guest_checks import Scene, wait_until
+from guest_checks import Scene
 from hermes_model import Model
 from hermes_run import Hermes
 from hermes_telegram import BOT, OWNER, Telegram
+from waiting import wait_until
 
 pytestmark = pytest.mark.gateway
 

@@ -14,13 +14,13 @@ from guest_checks import (
     Scene,
     only_the_owner_reaches_hermes,
     owner_keeps_terminal_and_memory,
-    wait_until,
 )
 from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.demo.standin import StandIn
 from hermes_model import Call, Pause
 from hermes_run import Hermes
 from hermes_telegram import BOT, OWNER, Telegram
+from waiting import wait_until
 
 pytestmark = pytest.mark.gateway
 

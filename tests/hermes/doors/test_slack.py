@@ -15,12 +15,12 @@ from guest_checks import (
     Scene,
     only_the_owner_reaches_hermes,
     owner_keeps_terminal_and_memory,
-    wait_until,
 )
 from hermes_gensyn_delphi.demo import StandIn, samples
 from hermes_model import Call, Pause
 from hermes_run import PLUGIN, VERSION, Hermes
 from hermes_slack import GROUP_DM, OTHER_TEAM, OWNER, TEAM, Slack, bot_user, new_ts
+from waiting import wait_until
 
 # To save time these run on the oldest Hermes and the newest, and not on 0.21 between them.
 pytestmark = pytest.mark.gateway(since="0.22" if VERSION >= (0, 21) else "0")

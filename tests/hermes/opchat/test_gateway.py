@@ -8,12 +8,13 @@ import pytest
 from chat_browser import SENT, chromium
 from chat_nginx import in_front_of
 from chat_operator import operator_in
-from chat_server import Scripted, new_token, until
+from chat_server import Scripted, new_token
 from hermes_gensyn_delphi.chat.inbox import MAX_ATTEMPTS
 from hermes_gensyn_delphi.demo import StandIn
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 from hermes_model import Call, Pause
 from hermes_run import PLUGIN, TOOLSETS
+from waiting import wait_until
 
 pytestmark = pytest.mark.gateway
 
@@ -43,7 +44,7 @@ def test_message_makes_hermes_call_a_delphi_tool_as_a_guest(running):
     assert script.known == {name for name, tool in TOOLS.items() if tool.toolset in TOOLSETS}
 
     trail = running.served.path.with_name("audit.jsonl")
-    line = until(lambda: re.search(r".*delphi_list_markets.*\n", trail.read_text()))[0]
+    line = wait_until(lambda: re.search(r".*delphi_list_markets.*\n", trail.read_text()))[0]
     assert json.loads(line)["role"] == "guest"
     assert re.fullmatch(r"opchat:[0-9a-f]{16}", json.loads(line)["caller"])
 
@@ -151,7 +152,7 @@ def test_silence_and_failures_are_not_stored_as_answers(running):
     scripts = [running.model.script(step) for step in ("[SILENT]", "", hang_up)]
     tokens = [running.send(script.prompt) for script in scripts]
     for script in scripts[:2]:
-        until(lambda s=script: running.waiting(s.prompt).attempts == MAX_ATTEMPTS, "giving up")
+        wait_until(lambda s=script: running.waiting(s.prompt).attempts == MAX_ATTEMPTS, "giving up")
     failed = running.waiting(scripts[2].prompt)
     running.logs(f"chat thread {failed.thread} failed")
     assert running.waiting(scripts[2].prompt).attempts < MAX_ATTEMPTS

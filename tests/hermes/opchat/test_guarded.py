@@ -5,10 +5,10 @@ import re
 
 import pytest
 from chat_operator import operator_in
-from chat_server import until
 from hermes_gensyn_delphi.chat.inbox import MAX_ATTEMPTS
 from hermes_gensyn_delphi.demo import StandIn
 from hermes_model import Call, Fail, Pause
+from waiting import wait_until
 
 pytestmark = pytest.mark.gateway
 
@@ -61,7 +61,7 @@ def test_message_that_the_lobby_does_not_answer_stays_in_the_inbox(running):
     running.logs(f"chat thread {thread} failed")
     assert running.waiting(failed.prompt).attempts < MAX_ATTEMPTS
     running.served.inbox.reply(thread, "From a person.")
-    until(lambda: running.waiting(blank.prompt).attempts == MAX_ATTEMPTS, "giving up")
+    wait_until(lambda: running.waiting(blank.prompt).attempts == MAX_ATTEMPTS, "giving up")
     assert [running.replies(token) for token in tokens] == [[], ["From a person."]]
 
 

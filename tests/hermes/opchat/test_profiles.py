@@ -9,10 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from chat_server import Served, new_token, until
-from hermes_gensyn_delphi.hermes.opchat.turn import TURN, Turn, tool_is_called
+from chat_server import Served, new_token
+from hermes_gensyn_delphi.hermes.opchat.turn import TURN, ChatTurn, tool_is_called
 from hermes_model import Call
 from hermes_run import TOOLSETS, VERSION, Hermes
+from waiting import wait_until
 
 pytestmark = pytest.mark.gateway
 
@@ -45,7 +46,7 @@ def ask(gateway, name, *steps):
 
 
 def answered(gateway, name, text):
-    until(lambda: text in gateway.chats[name].stored("hermes"), f"the answer of {name}")
+    wait_until(lambda: text in gateway.chats[name].stored("hermes"), f"the answer of {name}")
 
 
 @pytest.mark.parametrize("name", ["default", "public"])
@@ -55,14 +56,14 @@ def test_turn_has_the_prompt_tools_and_audit_trail_of_its_own_profile(gateway, n
     assert set(re.findall(r"SOUL-OF-([a-z]+)", json.dumps(script.requests))) == {name}
     assert {tool.partition("_")[0] for tool in script.known} == {"delphi"}
     assert script.results[0]["error_type"] == "forbidden"
-    (caller,) = until(gateway.profiles[name].callers)
+    (caller,) = wait_until(gateway.profiles[name].callers)
     assert caller.startswith("opchat:")
 
 
 @pytest.mark.parametrize(("name", "cause"), [("loose", "also get terminal"), ("off", NOT_ENABLED)])
 def test_profile_that_is_unfit_is_refused_though_the_gateways_own_is_fit(gateway, name, cause):
     script = ask(gateway, name, "Never said.")
-    until(lambda: cause in gateway.hermes.logs(), cause)
+    wait_until(lambda: cause in gateway.hermes.logs(), cause)
     ask(gateway, "public", f"Not held up by {name}.")
     answered(gateway, "public", f"Not held up by {name}.")
     assert script.requests == []
@@ -73,7 +74,7 @@ def test_tool_added_to_one_profile_pauses_only_its_chat(gateway):
     try:
         public.configure({"platform_toolsets": {"opchat": [*TOOLSETS, "web", "no_mcp"]}})
         script = ask(gateway, "public", "Back again.")
-        until(lambda: "also get web" in gateway.hermes.logs(), "the pause")
+        wait_until(lambda: "also get web" in gateway.hermes.logs(), "the pause")
         ask(gateway, "default", "Still here.")
         answered(gateway, "default", "Still here.")
         assert script.requests == []
@@ -84,7 +85,7 @@ def test_tool_added_to_one_profile_pauses_only_its_chat(gateway):
 
 def test_tool_that_another_profile_switched_on_is_blocked_in_a_chat_turn_only():
     in_turn = copy_context()
-    in_turn.run(TURN.set, Turn())
+    in_turn.run(TURN.set, ChatTurn())
     assert in_turn.run(tool_is_called, "kanban_create")["action"] == "block"
     assert in_turn.run(tool_is_called, "delphi_get_market") is None
     assert tool_is_called("kanban_create") is None

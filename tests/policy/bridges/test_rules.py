@@ -2,10 +2,10 @@ import json
 
 import pytest
 from hermes_gensyn_delphi.policy.abi import encode_multicall
-from hermes_gensyn_delphi.policy.bridges import jsonrpc, multicall, paths
-from hermes_gensyn_delphi.policy.bridges.decide import Reading, match_rule
+from hermes_gensyn_delphi.policy.bridges import bodies, request
+from hermes_gensyn_delphi.policy.bridges.decide import ParsedRequest, match_rule
 from hermes_gensyn_delphi.policy.bridges.model import Rule
-from hermes_gensyn_delphi.policy.bridges.request import Asked
+from hermes_gensyn_delphi.policy.bridges.request import BridgeRequest
 from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
 from hermes_gensyn_delphi.policy.denials import Denial
 from hermes_gensyn_delphi.policy.networks import MULTICALL
@@ -23,9 +23,11 @@ def verdict(target, body=None, headers=(), method=None):
     data = (
         body if isinstance(body, bytes) else json.dumps(body).encode() if body is not None else b""
     )
-    asked = Asked(method or ("GET" if body is None else "POST"), HOST, target, headers, data)
+    asked = BridgeRequest(
+        method or ("GET" if body is None else "POST"), HOST, target, headers, data
+    )
     try:
-        match_rule(RULES, Reading(asked))
+        match_rule(RULES, ParsedRequest(asked))
     except Denial as refusal:
         return refusal.code
     return "passed"
@@ -62,7 +64,11 @@ def nested(to, depth):
 )
 def test_a_star_is_one_segment_and_two_are_any_number(pattern, fitting, others):
     tried = [*fitting.split(), *others.split()]
-    found = [p for p in tried if paths.matches(paths.pattern(pattern), paths.segments(p))]
+    found = [
+        p
+        for p in tried
+        if request.path_matches(request.path_pattern(pattern), request.path_segments(p))
+    ]
     assert found == fitting.split()
 
 
@@ -77,7 +83,7 @@ def test_a_star_is_one_segment_and_two_are_any_number(pattern, fitting, others):
         "/markets/%zz",
         "/markets?_method=DELETE",
         "/markets?a=1&%5Fmethod=DELETE",
-        "/markets" + "/a" * paths.MAX_SEGMENTS,
+        "/markets" + "/a" * request.MAX_SEGMENTS,
         "https://b.example/markets",
         "*",
     ],
@@ -114,12 +120,12 @@ def test_a_method_is_matched_exactly_and_a_get_has_no_body():
     [
         call({"to": LISTED}),
         call({"to": "0x" + "AB" * 20, "from": UNLISTED, "data": "0x12", "input": "0x12"}, "latest"),
-        call({"to": MULTICALL, "data": nested(LISTED, multicall.MAX_DEPTH)}),
+        call({"to": MULTICALL, "data": nested(LISTED, bodies.MAX_NESTING)}),
         call(
             {"to": MULTICALL, "data": encode_multicall([ContractCall(LISTED, Function.STATE)] * 9)}
         ),
         call({"to": MULTICALL, "data": "0x42cbb15c"}),
-        [call(method="eth_chainId")] * jsonrpc.MAX_BATCH,
+        [call(method="eth_chainId")] * bodies.MAX_BATCH,
     ],
 )
 def test_listed_calls_pass(body):
@@ -168,7 +174,7 @@ def test_an_unlisted_contract_is_refused_wherever_it_is_named(body):
         b"",
         [],
         [[call(method="eth_chainId")]],
-        [call(method="eth_chainId")] * (jsonrpc.MAX_BATCH + 1),
+        [call(method="eth_chainId")] * (bodies.MAX_BATCH + 1),
         {"method": ["eth_chainId"]},
         {"method": "eth_call", "params": {"to": LISTED}},
         call({"to": LISTED, "To": UNLISTED}),
@@ -181,7 +187,7 @@ def test_an_unlisted_contract_is_refused_wherever_it_is_named(body):
         call({"to": MULTICALL, "data": through(LISTED).replace(word(96), word(32))}),
         call({"to": MULTICALL, "data": through(LISTED).replace(word(1), word(2**255), 1)}),
         call({"to": MULTICALL, "data": through("0x01" + LISTED[2:])}),
-        call({"to": MULTICALL, "data": nested(LISTED, multicall.MAX_DEPTH + 1)}),
+        call({"to": MULTICALL, "data": nested(LISTED, bodies.MAX_NESTING + 1)}),
     ],
     ids=lambda body: str(body)[:60],
 )

@@ -6,9 +6,8 @@ import pytest
 from hermes_gensyn_delphi.policy import file
 from hermes_gensyn_delphi.policy.file import DEFAULT, PolicyError, Rate, parse
 from hermes_gensyn_delphi.policy.file.advice import advise
-from hermes_gensyn_delphi.policy.file.urls import masked
-from hermes_gensyn_delphi.policy.networks import NETWORKS
-from hermes_gensyn_delphi.policy.routes import endpoints
+from hermes_gensyn_delphi.policy.file.values import masked
+from hermes_gensyn_delphi.policy.networks import NETWORKS, endpoints
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

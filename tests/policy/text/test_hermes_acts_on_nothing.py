@@ -8,8 +8,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-import parts
 import pytest
+import required_parts
 from hermes_gensyn_delphi.policy.text import sanitize
 from hermes_gensyn_delphi.policy.untrusted import Untrusted
 from hermes_namespace import Namespace, NoNamespace
@@ -89,7 +89,7 @@ def home(tmp_path_factory):
 def verdicts(home):
     """One run of Hermes for all the tests: group -> [(text, its effects)]."""
     if not find_spec("gateway"):
-        parts.missing("Hermes")
+        required_parts.missing("Hermes")
 
     def fill(text):
         text = text.replace("FILE", "DIR/canary.txt").replace("PLAIN", "DIR/canary")
@@ -119,7 +119,7 @@ def verdicts(home):
     try:
         namespace = Namespace()
     except NoNamespace as lacking:
-        parts.missing(str(lacking))
+        required_parts.missing(str(lacking))
     try:
         output = subprocess.check_output(
             [

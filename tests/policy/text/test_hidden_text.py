@@ -3,9 +3,9 @@ import sys
 import unicodedata
 
 import emoji
-import parts
 import pytest
 import regex
+import required_parts
 from hermes_gensyn_delphi.policy.text import PLACEHOLDER, reveal, sanitize
 from hermes_gensyn_delphi.policy.text.characters import CLASSES, MARKS
 
@@ -52,9 +52,9 @@ def test_every_emoji_sequence_is_unchanged():
             assert sanitize(text).text == text, ascii(text)
 
 
-@parts.with_outside_vectors
+@required_parts.with_outside_vectors
 def test_recorded_cases():
-    lines = parts.vectors("text-cases.jsonl").read_text().splitlines()
+    lines = required_parts.vectors("text-cases.jsonl").read_text().splitlines()
     assert len(lines) >= 120
     for case in map(json.loads, lines):
         text = sanitize(case["input"]).text
@@ -67,9 +67,9 @@ def test_recorded_cases():
         assert sanitize(text).text == text, case["id"]
 
 
-@parts.with_outside_vectors
+@required_parts.with_outside_vectors
 def test_real_questions_and_outcomes_are_unchanged():
-    markets = json.loads(parts.vectors("recorded-markets.json").read_text())["markets"]
+    markets = json.loads(required_parts.vectors("recorded-markets.json").read_text())["markets"]
     assert markets
     for market in markets:
         for text in (market["metadata"]["question"], *market["metadata"]["outcomes"]):

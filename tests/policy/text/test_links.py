@@ -1,8 +1,7 @@
 import json
 
 import pytest
-from hermes_gensyn_delphi.policy.allowance import text_allowance
-from hermes_gensyn_delphi.policy.untrusted import Untrusted
+from hermes_gensyn_delphi.policy.untrusted import Untrusted, text_allowance
 from tool_rig import ROOMY_POLICY
 
 

@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 import confined
-import parts
 import psutil
 import pytest
+import required_parts
 from hermes_gensyn_delphi import node as scripts
-from hermes_gensyn_delphi.sandbox.confine import limits, probes
+from hermes_gensyn_delphi.sandbox.confine import probes, process
 from hermes_gensyn_delphi.sandbox.confine.landlock import Landlock
 from hermes_gensyn_delphi.sandbox.pool import Pool
 
@@ -83,7 +83,7 @@ def public_copy():
     if os.geteuid():
         yield sys.executable, ""
         return
-    python = shutil.which("python3", path=os.defpath) or parts.missing("a system python3")
+    python = shutil.which("python3", path=os.defpath) or required_parts.missing("a system python3")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for part in ("node", "sandbox"):
@@ -144,7 +144,7 @@ def test_the_kernel_reports_limits_a_filter_and_no_capabilities(backend, monkeyp
         status = dict(line.split(":\t", 1) for line in lines if ":\t" in line)
         assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
         assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
-        for kind, (_, _, limit) in limits.KERNEL.items():
+        for kind, (_, _, limit) in process.KERNEL.items():
             assert resource.prlimit(node.pid, kind) == (limit, limit)
         assert node.environ().keys() <= {"PWD", "LD_LIBRARY_PATH"}
         assert node.open_files() == []

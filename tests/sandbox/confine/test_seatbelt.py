@@ -6,8 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
-import parts
 import pytest
+import required_parts
 from hermes_gensyn_delphi.sandbox.confine import Unavailable, choose, seatbelt
 from hermes_gensyn_delphi.sandbox.confine.node import Node
 
@@ -111,6 +111,6 @@ def test_node_is_not_started_unless_other_processes_are_seen_to_be_hidden(
         choose.choose("auto", {})
 
 
-@parts.only_if(sys.platform == "darwin")
+@required_parts.only_if(sys.platform == "darwin")
 def test_on_a_mac_the_hosts_environment_is_out_of_reach():
     assert choose.choose("seatbelt", os.environ).node_version

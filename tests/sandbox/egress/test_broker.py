@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from hermes_gensyn_delphi.demo import Reply
-from hermes_gensyn_delphi.policy.networks import NETWORKS
-from hermes_gensyn_delphi.policy.routes import Route, endpoints
+from hermes_gensyn_delphi.policy.networks import NETWORKS, Route, endpoints
 from hermes_gensyn_delphi.sandbox.egress import broker as module
 from hermes_gensyn_delphi.sandbox.fault import UpstreamFault
 from tool_rig import API_HOST, BUY, LIST, READS, RPC_HOST, TRADE

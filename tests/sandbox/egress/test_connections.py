@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from confined import wait_for
 from hermes_gensyn_delphi.demo import Reply, StandIn
-from hermes_gensyn_delphi.sandbox.egress import connections
+from hermes_gensyn_delphi.sandbox.egress import transport as connections
 from hermes_gensyn_delphi.sandbox.egress.transport import Request, Transport
+from waiting import wait_until
 
 A, B = "a.example", "b.example"
 
@@ -35,7 +35,7 @@ def test_each_host_keeps_a_connection_of_its_own_until_the_transport_closes(tran
     assert [get(transport, host) for host in (A, B, A, B)] == [A, B, A, B]
     assert upstream.tunnels == [A, B]
     transport.close()
-    wait_for(lambda: not upstream._proxy.open)
+    wait_until(lambda: not upstream._proxy.open)
 
 
 def test_requests_in_flight_share_no_connection(transport, upstream):
@@ -65,4 +65,4 @@ def test_an_old_connection_is_closed_whichever_host_is_asked_next(transport, ups
     get(transport, A)
     monkeypatch.setattr(connections, "IDLE_SECONDS", 0)
     get(transport, B)
-    wait_for(lambda: len(upstream._proxy.open) == 1)
+    wait_until(lambda: len(upstream._proxy.open) == 1)

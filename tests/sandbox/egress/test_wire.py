@@ -1,6 +1,6 @@
 import pytest
 from hermes_gensyn_delphi.policy.denials import Denial
-from hermes_gensyn_delphi.sandbox.egress import wire
+from hermes_gensyn_delphi.sandbox.egress import inbound
 from hermes_gensyn_delphi.sandbox.egress.transport import Reply
 
 POST = b"POST / HTTP/1.1\r\nHost: a.example\r\n"
@@ -9,7 +9,7 @@ CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
 
 def opened(data, size):
     pieces, sent = (data[at : at + size] for at in range(0, len(data), size)), []
-    return wire.Wire("a.example", lambda: next(pieces, b""), sent.append), sent
+    return inbound.RequestReader("a.example", lambda: next(pieces, b""), sent.append), sent
 
 
 @pytest.mark.parametrize("size", [1, 7, 65536])
@@ -44,11 +44,11 @@ def test_requests_read_the_same_however_they_arrive(size):
         (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "bad_http"),
         (POST.replace(b"a.", b"b.") + b"\r\n", "host_mismatch"),
         (POST.replace(b"example", b"example:8443") + b"\r\n", "host_mismatch"),
-        (POST + b"Content-Length: %d\r\n\r\n" % (wire.MAX_BODY_BYTES + 1), "request_too_large"),
+        (POST + b"Content-Length: %d\r\n\r\n" % (inbound.MAX_BODY_BYTES + 1), "request_too_large"),
         (CHUNKED + b"200000\r\n" + bytes(2 << 20), "request_too_large"),
         (CHUNKED + b"1\r\na\r\n" * 5000, "request_too_large"),
-        (POST + b"A: b\r\n" * wire.MAX_HEADERS + b"\r\n", "request_too_large"),
-        (POST + b"A: " + b"b" * wire.MAX_HEAD_BYTES + b"\r\n\r\n", "request_too_large"),
+        (POST + b"A: b\r\n" * inbound.MAX_HEADERS + b"\r\n", "request_too_large"),
+        (POST + b"A: " + b"b" * inbound.MAX_HEAD_BYTES + b"\r\n\r\n", "request_too_large"),
         (POST + b"A: " + b"b" * 200_000, "request_too_large"),
     ],
     ids=lambda value: str(value[34:90]),

@@ -1,5 +1,5 @@
 import pytest
-from hermes_gensyn_delphi.sandbox.confine.bridge import dns
+from hermes_gensyn_delphi.sandbox.confine.bridge import route
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -8,9 +8,9 @@ A, AAAA = b"\0\1\0\1", b"\0\x1c\0\1"
 
 
 def test_every_name_is_loopback_and_has_no_other_record():
-    reply = dns.answer(HEADER + NAME + A + b"an option that we ignore")
+    reply = route.answer(HEADER + NAME + A + b"an option that we ignore")
     assert (reply[:2], reply[6:8], reply[-4:]) == (b"\x12\x34", b"\0\1", bytes([127, 0, 0, 1]))
-    assert dns.answer(HEADER + NAME + AAAA)[6:] == bytes(6) + NAME + AAAA
+    assert route.answer(HEADER + NAME + AAAA)[6:] == bytes(6) + NAME + AAAA
 
 
 @pytest.mark.parametrize(
@@ -25,10 +25,10 @@ def test_every_name_is_loopback_and_has_no_other_record():
     ],
 )
 def test_anything_but_one_plain_question_gets_no_answer(query):
-    assert dns.answer(query) is None
+    assert route.answer(query) is None
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.binary(max_size=80))
 def test_a_reply_is_never_more_than_one_record_longer_than_its_query(rest):
-    assert len(dns.answer(HEADER + rest) or b"") <= len(HEADER + rest) + 16
+    assert len(route.answer(HEADER + rest) or b"") <= len(HEADER + rest) + 16

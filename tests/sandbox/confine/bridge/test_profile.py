@@ -9,11 +9,10 @@ import pytest
 from hermes_gensyn_delphi.sandbox.confine import Unavailable, seccomp
 from hermes_gensyn_delphi.sandbox.confine.bridge import (
     PROBES,
-    Profile,
+    BridgeSandbox,
     Program,
-    dns,
-    probes,
     profile,
+    route,
     syscalls,
 )
 
@@ -21,12 +20,12 @@ GAPS = {"bubblewrap": [], "landlock": ["stat_file", "read_link", "see_host_proce
 
 
 def with_environ(environ, backend="auto"):
-    return Profile(Program([program.PYTHON, "-c", "print('ran')"], (), ()), backend, environ)
+    return BridgeSandbox(Program([program.PYTHON, "-c", "print('ran')"], (), ()), backend, environ)
 
 
 def live_reports(folder):
     profiles = (
-        Profile(Program(command, [folder], ()), "auto", confined.ENVIRON)
+        BridgeSandbox(Program(command, [folder], ()), "auto", confined.ENVIRON)
         for command in program.COMMANDS.values()
     )
     return [vars(each.probe()) for each in profiles]
@@ -41,8 +40,8 @@ def test_every_probe_is_blocked_but_the_known_gaps_for_an_ordinary_user(backend)
 
 @pytest.mark.parametrize("kind", program.COMMANDS)
 def test_every_probe_gets_out_when_nothing_confines_it(kind):
-    options, script = probes.SCRIPTS[kind]
-    with probes.canaries([]) as canaries:
+    options, script = profile.SCRIPTS[kind]
+    with profile.canaries([]) as canaries:
         request = canaries.request()
         done = subprocess.run(
             [*program.COMMANDS[kind], *options, script],
@@ -81,7 +80,7 @@ def test_a_filter_that_lets_the_program_make_its_own_sockets_is_refused(monkeypa
 
 
 def test_a_route_that_leads_nowhere_is_refused(monkeypatch):
-    monkeypatch.setattr(dns, "_ADDRESS_QUESTION", b"none")
+    monkeypatch.setattr(route, "_ADDRESS_QUESTION", b"none")
     with pytest.raises(Unavailable, match="do not reach the broker"):
         with_environ(confined.ENVIRON).start(program.ECHO)
 

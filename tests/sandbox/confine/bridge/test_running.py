@@ -10,7 +10,8 @@ import confined
 import confined_program as program
 import psutil
 import pytest
-from hermes_gensyn_delphi.sandbox.confine.bridge import Route, limits
+from hermes_gensyn_delphi.sandbox.confine.bridge import BrokerRoute, limits
+from waiting import wait_until
 
 pytestmark = pytest.mark.parametrize("backend", confined.BACKENDS)
 WAIT = "print('ready'); import time; time.sleep(600)"
@@ -100,7 +101,7 @@ def test_ending_it_leaves_no_process_thread_or_descriptor(backend):
     program.start(backend, WAIT).end()  # while it is still starting
     with program.start(backend, f"{DIAL}held = dial(), socket.socket(type=2)\n{WAIT}") as running:
         program.read(running.stdout, b"ready")
-    confined.wait_for(lambda: holdings() <= before)
+    wait_until(lambda: holdings() <= before)
 
 
 def test_it_dies_with_a_host_that_is_killed(backend):
@@ -118,7 +119,7 @@ input()
         children = psutil.Process(host.pid).children(recursive=True)
         assert children
         host.kill()
-    confined.wait_for(lambda: not any(map(confined.running, children)))
+    wait_until(lambda: not any(map(confined.running, children)))
 
 
 def test_a_forked_host_leaves_its_parents_program_alone(backend):
@@ -181,7 +182,7 @@ for _ in range(300): asker.send({bytes([0, 0, 0, 0, 0, 1, *bytes(11)])}); asker.
 
 def test_a_fault_in_the_broker_costs_one_connection(backend, caplog):
     answers = iter([None, b"served"])
-    route = Route(b"", lambda connection: connection.send(next(answers)))
+    route = BrokerRoute(b"", lambda connection: connection.send(next(answers)))
     code = f"{DIAL}print(dial().recv(9), dial().recv(9))"
     assert program.output(program.start(backend, code, route=route)) == "b'' b'served'"
     assert "could not be served" in caplog.text

@@ -9,7 +9,7 @@ import confined
 import confined_program as program
 import pytest
 from hermes_gensyn_delphi.sandbox.confine import Unavailable
-from hermes_gensyn_delphi.sandbox.confine.bridge import Profile, Program
+from hermes_gensyn_delphi.sandbox.confine.bridge import BridgeSandbox, Program
 
 each_backend = pytest.mark.parametrize("backend", confined.BACKENDS)
 
@@ -27,7 +27,7 @@ def top(tmp_path):
 def declared(top, command=("node",), read=(), backend="auto"):
     private = (top / "user/.hermes", top / "data/not/yet/audit.jsonl")
     declaration = Program([*map(str, command)], [top / name for name in read], private)
-    return Profile(declaration, backend, {**confined.ENVIRON, "HOME": str(top / "user")})
+    return BridgeSandbox(declaration, backend, {**confined.ENVIRON, "HOME": str(top / "user")})
 
 
 def script(path, text):
@@ -53,7 +53,9 @@ def test_a_read_that_would_expose_private_files_is_refused(top, read, started):
 
 
 def test_the_home_folder_is_refused_wherever_hermes_lives(top):
-    profile = Profile(Program(["node"], [top / "user"], ()), "auto", {"HOME": str(top / "user")})
+    profile = BridgeSandbox(
+        Program(["node"], [top / "user"], ()), "auto", {"HOME": str(top / "user")}
+    )
     with pytest.raises(Unavailable, match="the home folder"):
         profile.check()
 

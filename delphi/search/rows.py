@@ -1,0 +1,200 @@
+"""The rows of a search result: each market with its odds, pool, volume and change."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ...gate.call import Call
+from ...gate.results import Result, Sometimes
+from ...policy.denials import Failure
+from ...policy.networks import Subgraph
+from ...policy.untrusted import Untrusted
+from ..cache.copies import Copy, Lifetime, allows_stale
+from ..cache.entries import Entry
+from ..cache.odds_cache import Read, odds_cache_of, shared_odds
+from ..cache.trades_cache import Day, Unknown, day_of
+from ..chain.odds import Odds
+from ..chain.state import Trouble, trouble
+from ..values import Address, Decimal, MarketUrl, Status, Time, to_decimal
+
+# What lets a reader judge the markets of one search: their odds, pool, volume and change.
+
+_MOST_RANKED = 300  # the busiest markets, whose change a sort works out
+
+
+class Activity(NamedTuple):
+    """In raw units. `unknown` says why either is None."""
+
+    volume: int | None = None
+    change: tuple[int, ...] | None = None
+    unknown: Unknown | None = None
+
+
+class Figures:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._odds: dict[str, Read] = {}
+        self._days: dict[Subgraph | None, Day | Unknown] = {}
+        self.unranked: Unknown | None = None  # why a sort may have missed a market
+
+    def read(self, entries: Sequence[Entry], good: Callable[[float], bool] | None = None) -> None:
+        """The odds first, so that they get the quota if there is not enough for both."""
+        # With copies off, what this call has read is still good for this call.
+        due = [e for e in entries if not self._is_own(e.address)]
+        try:
+            self._odds |= shared_odds(self._call, {e.address: e.outcomes for e in due}, good=good)
+        except Failure as failure:
+            if not allows_stale(failure):
+                raise
+        priced = list(filter(None, map(self._priced, entries)))
+        for subgraph in {copy.value.deployment.subgraph for copy in priced}:
+            here = [copy for copy in priced if copy.value.deployment.subgraph == subgraph]
+            day = self._days.get(subgraph)
+            if day is None or (isinstance(day, Day) and not all(map(day.anchor, here))):
+                self._days[subgraph] = day_of(self._call, subgraph, here)
+
+    def odds(self, entry: Entry) -> Odds | Trouble:
+        if (copy := self._odds.get(entry.address)) is None:
+            return "chain_unavailable"
+        if isinstance(copy.value, Failure):
+            return trouble(copy.value)
+        # With another number of labels, there is no telling which is whose.
+        return copy.value if entry.outcomes == copy.value.state.outcomes else "malformed"
+
+    def activity(self, entry: Entry) -> Activity:
+        if (copy := self._priced(entry)) is None:
+            return Activity(unknown="chain_unavailable")
+        day = self._days[copy.value.deployment.subgraph]
+        if isinstance(day, str):
+            return Activity(unknown=day)
+        if doubt := day.doubt(copy.value):
+            return Activity(unknown=doubt)
+        volume, change = day.volumes.get(entry.address, 0), day.change(copy)
+        return (
+            Activity(volume, None, change) if isinstance(change, str) else Activity(volume, change)
+        )
+
+    def odds_read(self, entries: Iterable[Entry]) -> list[tuple[float, Lifetime]]:
+        life = Lifetime.of(self._call, "prices")
+        return [(copy.at, life) for copy in map(self._priced, entries) if copy]
+
+    def trades_read(self) -> list[tuple[float, Lifetime]]:
+        life = Lifetime.of(self._call, "markets")
+        return [(day.at, life) for day in self._days.values() if isinstance(day, Day)]
+
+    def volumes(self, entries: Collection[Entry]) -> dict[str, int]:
+        """For those that have traded in the day."""
+        call, cache = self._call, odds_cache_of(self._call)
+        known = [copy.value if (copy := cache.get(e.address)) else None for e in entries]
+        needed = {odds.deployment.subgraph for odds in known if isinstance(odds, Odds)}
+        found: dict[str, int] = {}
+        # A market whose deployment is not yet known could be on any.
+        for subgraph in [*call.network.subgraphs, *needed] if None in known else needed:
+            day = self._days[subgraph] = self._days.get(subgraph) or day_of(call, subgraph)
+            if isinstance(day, Day):
+                found |= day.volumes
+            else:
+                self.unranked = day
+        return {e.address: found[e.address] for e in entries if e.address in found}
+
+    def changes(self, entries: Collection[Entry]) -> dict[str, int]:
+        """The largest move of any outcome, for those that have traded in the day."""
+        volumes = self.volumes(entries)
+        traded = [entry for entry in entries if entry.address in volumes]
+        traded.sort(key=lambda entry: -volumes[entry.address])
+        if len(traded) > _MOST_RANKED:
+            traded, self.unranked = traded[:_MOST_RANKED], "too_many_trades"
+        # Odds as old as the trades will do for the order. Those that are shown are read again.
+        self.read(traded, good=Lifetime.of(self._call, "markets").is_fresh)
+        moves = {}
+        for entry in traded:
+            activity = self.activity(entry)
+            self.unranked = activity.unknown or self.unranked
+            if activity.change:
+                moves[entry.address] = max(map(abs, activity.change))
+        return moves
+
+    def _is_own(self, market: str) -> bool:
+        copy = self._odds.get(market)
+        return bool(copy and isinstance(copy.value, Odds) and copy.at >= self._call.began)
+
+    def _priced(self, entry: Entry) -> Copy[Odds] | None:
+        odds = self.odds(entry)
+        return Copy(odds, self._odds[entry.address].at) if isinstance(odds, Odds) else None
+
+
+# A row of a search result. A figure that is not known is null, never 0, and the row says why.
+
+_HOUR = 3_600
+_CHANGE_DIGITS = 4
+_YEAR_10000 = 253_402_300_800
+
+
+class OutcomeOdds(Result):
+    label: Untrusted
+    probability: Decimal | None
+    change_24h: Decimal | None
+
+
+class Match(Result):
+    market_id: Address
+    market_url: MarketUrl | None
+    question: Untrusted | None
+    status: Status | None
+    resolves_at: Time | None
+    outcomes: list[OutcomeOdds]
+    pool: Decimal | None
+    volume_24h: Decimal | None
+    age_hours: int | None
+    closes_in_hours: Sometimes[int] = None  # while it trades
+    settled_hours_ago: Sometimes[int] = None
+    winning_outcome_idx: Sometimes[int] = None
+    no_probabilities: Sometimes[Trouble] = None
+    no_activity: Sometimes[Unknown] = None
+
+
+def _hours_since(moment: float | None) -> int | None:
+    return None if moment is None else max(int((time.time() - moment) // _HOUR), 0)
+
+
+def _rounded(change: int) -> str:
+    unit = 10 ** (18 - _CHANGE_DIGITS)
+    return to_decimal((change + unit // 2) // unit, _CHANGE_DIGITS)
+
+
+def match_of(entry: Entry, figures: Figures, limit: int) -> Match:
+    odds, activity, texts = figures.odds(entry), figures.activity(entry), entry.shown(limit)
+    row: dict[str, Any] = {"status": entry.status, "winning_outcome_idx": entry.winner}
+    closes, probabilities, pool, volume = entry.closes, None, None, None
+    if isinstance(odds, Odds):
+        state, probabilities = odds.state, odds.probabilities
+        closes = min(state.closes, _YEAR_10000)
+        if state.status != "open":  # the chain is ahead of the API
+            row = {"status": state.status, "winning_outcome_idx": state.winner}
+        if odds.decimals is not None:
+            pool = to_decimal(state.pool, odds.decimals)
+            volume = None if activity.volume is None else to_decimal(activity.volume, odds.decimals)
+    else:
+        row["no_probabilities"] = odds
+    if row["status"] == "open" and closes is not None:
+        row["closes_in_hours"] = max(int((closes - time.time()) // _HOUR), 0)
+    return Match(
+        market_id=entry.address,
+        market_url=entry.url,
+        question=texts.question,
+        resolves_at=entry.resolves_at,
+        outcomes=[
+            OutcomeOdds(
+                label=label,
+                probability=to_decimal(probabilities[index]) if probabilities else None,
+                change_24h=_rounded(activity.change[index]) if activity.change else None,
+            )
+            for index, label in enumerate(texts.labels)
+        ],
+        pool=pool,
+        volume_24h=volume,
+        age_hours=_hours_since(entry.created),
+        settled_hours_ago=_hours_since(entry.settled),
+        no_activity=activity.unknown or ("chain_unavailable" if volume is None else None),
+        **row,
+    )
