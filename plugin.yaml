@@ -1,7 +1,7 @@
 # Read only for a directory plugin. There is no manifest_version, since Hermes 0.19 refuses 2.
 name: hermes-gensyn-delphi
 version: 2.0.0
-description: Read-only tools over Gensyn's Delphi markets, with a sandbox, roles and quotas
+description: A bot that strangers can use, with read-only tools over Gensyn's Delphi markets
 kind: standalone
 license: MIT
 requires_hermes: ">=0.19.0"

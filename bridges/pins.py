@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.stored import JsonFile, StoreError
+from ..gate.settings import PINS_FOLDER
 from ..policy.bridges.model import Bridge
 from ..policy.denials import Denial, Failure
 from ..policy.file import Policy
@@ -34,12 +35,8 @@ def digest(described: Mapping[str, Any]) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()
 
 
-def folder(data_dir: Path) -> Path:
-    return data_dir / "pins"
-
-
 def path(data_dir: Path, bridge: str) -> Path:
-    return folder(data_dir) / f"{bridge}.json"
+    return data_dir / PINS_FOLDER / f"{bridge}.json"
 
 
 def closed(bridge: str, why: str, code: str) -> Denial:

@@ -68,7 +68,7 @@ class ChatDatabase:
         self, path: Path, *, create: bool = False, clock: Callable[[], int] = wall_clock
     ) -> None:
         self.path, self.clock = path, clock
-        if not (create or os.path.exists(path)):  # noqa: PTH110
+        if not (create or _exists(path)):
             raise ChatError(
                 "config", f"There is no chat database at {path}. Name the server's with --db."
             )
@@ -97,6 +97,13 @@ class ChatDatabase:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError as error:
+        raise ChatError("config", f"The chat database {path} cannot be used: {error}.") from None
 
 
 @contextmanager

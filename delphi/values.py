@@ -144,7 +144,7 @@ class MarketArguments(Arguments):
 
     @classmethod
     def check_outcome(cls, index: int, count: int) -> None:
-        """Once the market has been read."""
+        """Refuses an outcome that the market lacks, which is known only once it has been read."""
         if index >= count:
             expected = f"from 0 to {count - 1}, since the market has {count} outcomes"
             raise cls.refuse("outcome_idx", "out_of_range", expected)

@@ -18,6 +18,7 @@ from ..policy.file import Policy
 from ..policy.file.values import masked
 from ..policy.networks import DEFAULT_NETWORK, Network, Route, endpoints
 from ..policy.secrets import long_words, without_tokens
+from ..tools.catalog import TOOLS
 from .check import Check, Place
 
 # The allowlist as rows: the broker's own table, with the tools that are granted each route.
@@ -37,10 +38,6 @@ class AllowlistRow:
 
 
 def delphi_rows(policy: Policy) -> Iterator[AllowlistRow]:
-    from ..tools.catalog import (
-        TOOLS,  # here, so that doctor outlives a tool that cannot be imported
-    )
-
     for network in policy.networks.values():
         for route, endpoint in endpoints(network).items():
             # RPC providers put the customer's token in the path or the query.

@@ -31,6 +31,7 @@ from ..policy.networks import Network, endpoints
 from ..policy.reads import Query
 from ..policy.secrets import without_password, without_tokens
 from ..policy.text import reveal
+from ..tools.catalog import TOOLS
 from .check import Check, Place
 
 _PLAIN_WORD = re.compile(r"(~|\.{1,2})?/[\w@./+-]*|-[a-z]|--[a-z][a-z-]*")  # a path or a bare flag
@@ -47,9 +48,6 @@ def lock_entries(settings: Settings, policy: Policy) -> list[str]:
 
 
 def _built_in() -> Iterator[str]:
-    # Here, so that doctor outlives a tool that cannot be imported.
-    from ..tools.catalog import TOOLS
-
     for function in Function:
         yield f"function {function.owner} {function.solidity} 0x{function.selector}"
     for query in Query:

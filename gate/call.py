@@ -154,7 +154,7 @@ class Call:
 
     @property
     def requests_left(self) -> int:
-        """By the grant. The quota may end sooner."""
+        """How many more requests the grant allows. The quota may end sooner."""
         return self._open.requests_left
 
     @property

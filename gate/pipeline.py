@@ -6,6 +6,7 @@ Then the tool makes its own checks and does its work. However it ends, there is 
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -66,10 +67,10 @@ class Pipeline:
 
     def call(self, name: object, sent: object, caller: Caller | str) -> dict[str, Any]:
         """Never raises: a failure is a result too."""
-        return self.run(self._tools.get(name, name) if isinstance(name, str) else "", sent, caller)
+        return self.run(name if isinstance(name, str) else "", sent, caller)
 
     def run(self, tool: Operation | str, sent: object, caller: Caller | str) -> dict[str, Any]:
-        """`tool` is a name only if it is not one of ours."""
+        """The same for a tool, or its name."""
         attempt, failure = _Attempt(Caller.of(caller)), None
         try:
             with text_allowance(lambda: bool(attempt.policy and attempt.policy.links == "defang")):
@@ -78,8 +79,10 @@ class Pipeline:
             failure = self._explained(error, attempt.caller)
             result = failure.result(attempt.tool)
         if isinstance(failure, BadSetting):
-            keyless = [x.name for x in self._tools.values() if x.works_without_key]
-            result |= {"needed_for": attempt.tool, "works_without_key": keyless}
+            result["needed_for"] = attempt.tool
+            with suppress(OSError):  # This loads the other tools, which takes descriptors.
+                keyless = [x.name for x in self._tools.values() if x.works_without_key]
+                result["works_without_key"] = keyless
         self._record(attempt, result, failure)
         shown: dict[str, Any] = ordered(result)
         return shown
@@ -102,7 +105,10 @@ class Pipeline:
         }
 
     def _answer(self, tool: Operation | str, sent: object, attempt: _Attempt) -> dict[str, Any]:
-        if not isinstance(tool, str):
+        if isinstance(tool, str) and tool in self._tools:
+            attempt.tool = tool
+            tool = self._tools[tool]
+        elif not isinstance(tool, str):
             attempt.tool = tool.name
         try:
             # It is read before the arguments, since it names the file that records their refusal.

@@ -14,6 +14,7 @@ API_KEY: Final = "DELPHI_API_ACCESS_KEY"
 WALLET: Final = "DELPHI_WALLET_ADDRESS"
 COMPETITION: Final = "DELPHI_COMPETITION_ID"
 POLICY: Final = "DELPHI_POLICY"
+PINS_FOLDER: Final = "pins"  # in the data folder
 
 # Shorter than this is a placeholder, and would match ordinary results in the leak scan.
 MIN_KEY_LENGTH = 8

@@ -42,7 +42,7 @@ class _Outage:
 
 
 class UpstreamHealth:
-    """One profile's. Thread-safe."""
+    """How upstream and the lobby's model have been answering one profile. Thread-safe."""
 
     def __init__(self, alert: Alert, clock: Callable[[], float] = time.monotonic) -> None:
         self._alert, self._clock = alert, clock

@@ -197,7 +197,7 @@ class Audience:
 
     @property
     def users(self) -> set[str]:
-        """Those who are listed or paired."""
+        """The users who are listed, or were approved with a pairing code."""
         return {x for route in self.routes if route.kind == "users" for x in route.ids} - {"*"}
 
     def guests(self, policy: Policy) -> list[str]:
@@ -210,7 +210,7 @@ class Audience:
 
 
 def audiences(profile: HomeConfig, added: PluginPlatforms) -> dict[str, Audience]:
-    """Of each platform that is turned on."""
+    """Whom Hermes's agent admits on each platform that is turned on."""
     on = {name for reading in profile.readings for name in _platforms(reading, added)}
     return {name: audience(profile, added, name) for name in sorted(on)}
 

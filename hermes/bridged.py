@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..bridges import pins
-from ..gate.settings import Settings
+from ..gate.settings import PINS_FOLDER, Settings
 from ..policy.denials import Failure
 from . import host
 
@@ -30,7 +30,9 @@ def taken() -> frozenset[str]:
 def register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
     """Whatever is wrong with a bridge, the plugin's other tools still load."""
     try:
-        if pins.folder(settings.data_dir()).is_dir():  # without one, skip the heavy imports
+        if (
+            settings.data_dir() / PINS_FOLDER
+        ).is_dir():  # Without one, the heavy imports are skipped.
             _register(ctx, settings, handle)
     except Exception as error:
         fix = "Run: hermes gensyn doctor"
@@ -38,7 +40,6 @@ def register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
 
 
 def _register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
-    from ..bridges import pins
     from ..policy.file import PolicyError, PolicySource
 
     def is_open(name: str) -> bool:

@@ -47,7 +47,7 @@ _COMMANDS = {
 
 
 class Lobby:
-    """One profile's. Thread-safe."""
+    """Answers one profile's non-owners. Thread-safe."""
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class Lobby:
         self._history.close()
 
     def _route(self, job: Job) -> Outcome | None:
-        """None if a thread will finish the job."""
+        """Admits the message. Gives its outcome, or None if a thread will finish the job."""
         message = job.message
         policy, who = self._services.admit(message)
         raise_if_spent(self._runtime.quotas.reserve(policy, who, 1, Unit.MESSAGES))

@@ -96,7 +96,7 @@ class Scheduler:
                 job.done.set_result(outcome)
 
     def _take(self, is_needed: bool = True) -> tuple[str, list[Job]] | None:
-        """None ends the calling thread."""
+        """The next jobs to run. With None there are none, and the calling thread ends."""
         if not (is_needed and self._line):
             self._threads -= 1
             return None

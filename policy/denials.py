@@ -224,7 +224,7 @@ class Denial(Failure):
 
 
 def raise_if_spent(denial: Denial | None) -> None:
-    """For what a budget's check gave."""
+    """Raises the refusal that `Quotas.reserve` or `Quotas.check` gave, if any."""
     if denial:
         raise denial
 

@@ -112,7 +112,7 @@ KEYED = frozenset(_REST_PATHS)
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Always HTTPS."""
+    """Where a route leads on one network. It is always reached by HTTPS."""
 
     route: Route
     method: str

@@ -75,7 +75,7 @@ def has_wallet_form(value: str) -> bool:
 
 
 def may_name_secret(name: str) -> bool:
-    """For a variable or a flag."""
+    """Whether the name of a variable or a flag suggests that its value is a secret."""
     return bool(_NAMES_SECRET.search(name)) or foreign_kind(name) == WALLET
 
 

@@ -41,7 +41,7 @@ _F_SEAL_SHRINK, _F_SEAL_GROW, _F_SEAL_WRITE = 2, 4, 8
 
 @contextmanager
 def memory_file(data: bytes) -> Iterator[int]:
-    """Its descriptor, positioned at the start."""
+    """Gives the descriptor of a sealed file that holds `data`, positioned at its start."""
     libc = ctypes.CDLL(None, use_errno=True)
     descriptor = libc.memfd_create(b"delphi", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
     if descriptor < 0:

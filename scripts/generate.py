@@ -17,12 +17,12 @@ from ..tools.catalog import TOOLS
 ROOT = Path(__file__).resolve().parents[1]
 
 _DENIALS_HEAD = """\
-A refusal has one of these codes. It is a result's `reason` or `limit`, the audit trail's `reason`, and
-the header `X-Broker-Reason` that a bridge gets. `make docs` writes this page from the source."""
+A refusal has one of these codes. It is a result's `reason` or `limit`, the audit trail's `reason`,
+and the header `X-Broker-Reason` that a bridge gets. `make docs` writes this page."""
 _COMMANDS_HEAD = """\
-Run each as `hermes gensyn COMMAND`. `hermes-gensyn COMMAND` is the same program without Hermes, and
-takes its settings from its own environment. The exit status is 0 for success, 1 for a failed call or
-check, and 2 for wrong usage. `make docs` writes this page from the source."""
+Run each as `hermes gensyn COMMAND`. `hermes-gensyn COMMAND` is the same program without Hermes,
+and takes its settings from its own environment. The exit status is 0 for success, 1 for a failed
+call or check, and 2 for wrong usage. `make docs` writes this page."""
 _SHARED_BY = {
     "caller": "each caller",
     "role": "a whole role",

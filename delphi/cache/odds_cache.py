@@ -106,7 +106,7 @@ def _read(call: Call, cache: OddsCache, wanted: Wanted, prefetch: Wanted) -> dic
 
 
 def live_odds(call: Call, wanted: Wanted) -> dict[str, Read]:
-    """Neither from the cache nor for it."""
+    """Reads the odds from the chain. The cache is neither asked nor changed."""
     call.reserve(Route.RPC)
     values = read_odds(call, wanted, prices=True)
     return {market: Copy(value, time.time()) for market, value in values.items()}

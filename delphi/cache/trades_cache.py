@@ -99,7 +99,7 @@ class Day:
         return None
 
     def change(self, now: Copy[Odds]) -> tuple[int, ...] | Unknown:
-        """In each outcome's probability, scaled by 1e18."""
+        """How far each outcome's probability has moved, scaled by 1e18."""
         odds = now.value
         if (anchor := self.anchor(now)) is None:
             return "no_quota"

@@ -155,7 +155,7 @@ class Index:
         return _WORD_BYTES * len(self._holders)
 
     def add(self, market: str, text: str) -> None:
-        """`text` is from `spelled`."""
+        """Indexes a market under its words, which `spelled` has put in `text`."""
         if self._texts.get(market) == text:
             return
         self.remove(market)

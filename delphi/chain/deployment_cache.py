@@ -15,7 +15,7 @@ _SHARE_SECONDS = 600  # a refusal may have had another cause, so full requests a
 
 
 class Facts(NamedTuple):
-    """Neither can change once a market exists."""
+    """A market's deployment and number of outcomes, which never change."""
 
     deployment: Deployment
     outcomes: int | None = None

@@ -77,13 +77,13 @@ def lmsr_payout(shares: int, decimals: int) -> int:
 
 
 def dpm_liquidation(holdings: Iterable[tuple[int, int]], state: State, decimals: int) -> int:
-    """For (shares, the outcome's supply) pairs, liquidated together."""
+    """The tokens for liquidating these (shares, the outcome's supply) pairs together."""
     weight = sum(shares * supply for shares, supply in holdings) // WAD
     return state.liquidity * weight // (_ceil_sqrt(state.sum_term) * _unit(decimals))
 
 
 def lmsr_liquidation(holdings: Iterable[tuple[int, int]], decimals: int) -> int:
-    """For (shares, the outcome's closing probability) pairs."""
+    """The tokens for liquidating these (shares, the outcome's closing probability) pairs."""
     return sum(shares * probability for shares, probability in holdings) // WAD // _unit(decimals)
 
 

@@ -57,7 +57,7 @@ class Load(NamedTuple):
 
     @property
     def share(self) -> float:
-        """Of a full request."""
+        """How much of a full request this takes."""
         return max(self.size / MAX_BYTES, self.gas / MAX_GAS)
 
 
@@ -73,7 +73,7 @@ def overhead(deployments: int) -> Load:
 
 
 def looking_up(deployments: int) -> Load:
-    """Of asking every factory about one more market."""
+    """The load of asking every factory about one more market."""
     return Load(deployments * _WORD, deployments * _LOOKUP_GAS)
 
 

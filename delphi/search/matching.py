@@ -149,7 +149,7 @@ def _found(index: Index, term: str) -> Ways:
 
 
 def _guessed(index: Index, term: str) -> Ways:
-    """For a term that no market has."""
+    """The markets with a word like this term, for a term that no market has."""
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 

@@ -83,7 +83,7 @@ class Figures:
         return [(day.at, life) for day in self._days.values() if isinstance(day, Day)]
 
     def volumes(self, entries: Collection[Entry]) -> dict[str, int]:
-        """For those that have traded in the day."""
+        """The last day's volume of each market that has traded in it."""
         call, cache = self._call, odds_cache_of(self._call)
         known = [copy.value if (copy := cache.get(e.address)) else None for e in entries]
         needed = {odds.deployment.subgraph for odds in known if isinstance(odds, Odds)}

@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name, summary in _ACTIONS.items():
         action = actions.add_parser(name, help=summary, description=summary)
         if name != "list":
-            action.add_argument("name", metavar="NAME")
+            action.add_argument("name", metavar="NAME", help="of the bridge, or of the server")
         if name == "pin":
             action.add_argument("--yes", action="store_true", help="record them without asking")
         if name == "run":

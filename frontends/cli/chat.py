@@ -102,7 +102,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--exact", action="store_true", help="show text as typed, with hidden characters as escapes"
     )
     reply = add("reply", operator.reply, "answer a thread", db=True)
-    reply.add_argument("thread", metavar="THREAD")
+    reply.add_argument("thread", metavar="THREAD", help="its id, as the inbox shows it")
     reply.add_argument("text", nargs="+", metavar="TEXT", help="the answer, or - to read it")
     reply.add_argument("--to", metavar="ID", help="leave messages after this one in the inbox")
     prune = add("prune", operator.prune, "delete the threads that have gone silent", db=True)

@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     check.set_defaults(action=_check)
     explain = actions.add_parser("explain", help="say whether a caller may use a tool, and why")
     explain.add_argument("caller", help="local, cron, unknown or <platform>:<user id>")
-    explain.add_argument("tool")
+    explain.add_argument("tool", help="as in delphi_get_market")
     explain.set_defaults(action=_explain)
     _configure_edits(actions)
     _configure_lock(actions)
@@ -198,7 +198,7 @@ def _verdict(
 def _configure_edits(actions: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     assign = actions.add_parser("assign", help="give a caller a role")
     assign.add_argument("caller", help="<platform>:<user id>, <platform>:*, cron or default")
-    assign.add_argument("role")
+    assign.add_argument("role", help="owner, guest, blocked, or one of your own")
     assign.set_defaults(action=_assign)
     change = actions.add_parser("set", help="change one value, and keep the file's comments")
     change.add_argument("key", help="with its tables, as in roles.guest.per_day")
@@ -206,7 +206,7 @@ def _configure_edits(actions: "argparse._SubParsersAction[argparse.ArgumentParse
     change.set_defaults(action=_set)
     add = actions.add_parser("add", help="add one item to the list that the file has")
     add.add_argument("key", help="as in gateway.guard or doctor.accept")
-    add.add_argument("item")
+    add.add_argument("item", help="the text to add")
     add.set_defaults(action=_add)
     for parser in (assign, change, add):
         parser.add_argument("--file", type=Path, help="default: the file in force")

@@ -64,7 +64,7 @@ class FileStore:
         return [sum(slot.amount for slot in self.slots(counter)) for counter in counters]
 
     def slots(self, counter: Counter) -> list[Slot]:
-        """Oldest first."""
+        """When the counter was charged and by how much, oldest first."""
         if not self._database.path.exists():
             return []
         with self._open() as (database, now):

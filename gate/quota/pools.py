@@ -1,11 +1,13 @@
 """How full a daily pool is, in the owner's words."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...policy.file import Policy
 from ..budgets import DAY, Counter
-from .file import Slot
+
+if TYPE_CHECKING:
+    from .file import Slot
 
 WARN_PERCENT = 80
 
@@ -66,7 +68,7 @@ KEPT_SECONDS = 1800
 KEPT_FOR_EACH_TOKEN_USED = 4
 
 
-def seconds_to_wait(limit: int, slots: Sequence[Slot], used_by_caller: int) -> float:
+def seconds_to_wait(limit: int, slots: Sequence["Slot"], used_by_caller: int) -> float:
     """`slots` are the pool's, oldest first."""
     bucket = max(limit / 3, SMALLEST_BUCKET)
     if bucket >= limit:

@@ -19,7 +19,7 @@ LONGEST_PAUSE = 5.0  # seconds for which one chat's "slow down" holds the other 
 
 
 class Kind(IntEnum):
-    """In the order of sending."""
+    """What a waiting message is. A lower kind is sent first."""
 
     OWNER = 0  # anything for an owner, which waits for no limit that a crowd can use up
     ANSWER = 1

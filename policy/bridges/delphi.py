@@ -51,7 +51,7 @@ def needs(reading: ParsedRequest, current: Network) -> Needs | None:
 
 
 def read_only(passed: Passed, reading: ParsedRequest) -> Passed:
-    """For a request that has `needs`. Raises `Denial`."""
+    """Raises `Denial` unless this request to Delphi only reads."""
     rule, sent = passed
     if sent.method in READING:
         return passed

@@ -21,7 +21,7 @@ class Secret:
 
 @dataclass(frozen=True)
 class Rule:
-    """Always HTTPS, on port 443."""
+    """What a bridge may send to one host, always by HTTPS on port 443."""
 
     host: str
     methods: tuple[str, ...]

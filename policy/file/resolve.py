@@ -106,7 +106,10 @@ def _resolve(file: schema.File, folder: Path) -> Policy:
 
 
 def _together(pools: Iterable[int | None], ceiling: int) -> int:
-    """Pools must not add up into the owner's share. One set above `ceiling` is meant, and holds."""
+    """What all non-owners may spend: `ceiling`, so that their pools do not eat the owner's share.
+
+    If the operator set one pool above the ceiling, they meant it, and their number is kept.
+    """
     return max([ceiling, *(pool or 0 for pool in pools)])
 
 

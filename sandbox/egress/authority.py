@@ -39,7 +39,7 @@ def host_name(sni: str | None) -> str | None:
 
 
 class Authority:
-    """Not thread-safe."""
+    """Issues a certificate for each host that a program dials. Not thread-safe."""
 
     def __init__(self, listed: frozenset[str]) -> None:
         self._listed = listed

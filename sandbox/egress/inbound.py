@@ -150,7 +150,7 @@ class Answers(Protocol):
     def answer(self, asked: BridgeRequest) -> Reply: ...
 
     def unreadable(self, refusal: Denial, host: str | None) -> Reply:
-        """For what never became a request."""
+        """The reply to bytes that could not be read as a request."""
 
 
 class Inbound:

@@ -40,7 +40,7 @@ class Connections:
         self._idle: list[tuple[float, Connection]] = []  # since when, the oldest first
 
     def take(self, origin: httpcore.Origin) -> Connection:
-        """For one request. Always `give_back` afterwards."""
+        """A connection for one request. The caller must `give_back` afterwards."""
         with self._lock:
             while self._idle and self._idle[0][0] < time.monotonic() - IDLE_SECONDS:
                 self._idle.pop(0)[1].close()

@@ -177,4 +177,6 @@ def test_draft_and_unsent_message_saved_by_release_1_1_come_back(terminal, serve
     expect(terminal.unsent).to_contain_text(["Unsent in the browser"])
     terminal.press("Send", terminal.unsent)
     expect(terminal.unsent).to_have_count(0)
-    assert [message.text for message in served.inbox.waiting()] == ["Unsent in the browser"]
+    assert [message.text for message in wait_until(served.inbox.waiting)] == [
+        "Unsent in the browser"
+    ]

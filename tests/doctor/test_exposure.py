@@ -424,4 +424,4 @@ def test_soul_that_hermes_wrote_gives_nothing_away(audit):
 )
 def test_hermes_that_was_not_tested_warns(monkeypatch, version, status):
     monkeypatch.setattr(host, "version", lambda: version)
-    assert [x.status for x in install.checks(Settings({}), None)] == [status]
+    assert [x.status for x in install.checks(Settings({}), None) if x.id == "hermes"] == [status]

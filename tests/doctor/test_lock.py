@@ -221,7 +221,9 @@ def installed(built, tmp_path, request):
 
 def test_edited_host_in_the_installed_networks_fails_the_record_and_the_lock(installed, tmp_path):
     def run(*words):
-        program = "import sys; from hermes_gensyn_delphi import doctor; doctor.MODULES = ['record']"
+        program = (
+            "import sys; from hermes_gensyn_delphi import doctor; doctor.MODULES = ['install']"
+        )
         program += "; from hermes_gensyn_delphi.frontends.cli import main; sys.exit(main())"
         environ = {"PYTHONPATH": str(installed.parent), "HERMES_HOME": str(tmp_path)}
         command = [sys.executable, "-P", "-c", program, *words]

@@ -16,7 +16,7 @@ def rule(host="a.example", methods='"GET"', paths='"/a/**"'):
 
 @pytest.fixture
 def run(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(doctor, "MODULES", ("reach",))
+    monkeypatch.setattr(doctor, "MODULES", ("allowlist",))
 
     def run(policy, *words, **variables):
         (tmp_path / "policy.toml").write_text(BRIDGE + policy)

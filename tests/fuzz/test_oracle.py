@@ -13,13 +13,12 @@ def objection(text):
     return oracle.hidden(text) or oracle.untidy(text) or oracle.active(text) or oracle.decoded(text)
 
 
-def test_oracle_imports_only_itself_and_the_standard_library():
-    for file in Path(oracle.__file__).parent.glob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                assert node.level == 1 or node.module.split(".")[0] in sys.stdlib_module_names
-            elif isinstance(node, ast.Import):
-                assert {alias.name for alias in node.names} <= sys.stdlib_module_names
+def test_oracle_imports_only_the_standard_library():
+    for node in ast.walk(ast.parse(Path(oracle.__file__).read_text())):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level and node.module.split(".")[0] in sys.stdlib_module_names
+        elif isinstance(node, ast.Import):
+            assert {alias.name for alias in node.names} <= sys.stdlib_module_names
 
 
 def test_oracle_objects_to_every_attack_that_hides_or_acts():
@@ -45,5 +44,5 @@ def test_oracles_own_ranges_cover_what_unicode_calls_invisible():
 
 @pytest.mark.parametrize("file", ["attacks.jsonl", "honest.jsonl"])
 def test_corpus_stores_what_is_invisible_as_escapes(file):
-    text = (Path(oracle.__file__).parents[1] / "corpus" / file).read_text("utf-8")
+    text = (Path(oracle.__file__).parent / "corpus" / file).read_text("utf-8")
     assert not regex.search(r"(?V1)[[\p{Default_Ignorable_Code_Point}\p{C}\p{Z}]--[ \n]]", text)

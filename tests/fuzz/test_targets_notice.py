@@ -26,8 +26,7 @@ from hermes_gensyn_delphi.policy.bridges import (
     bodies,
     placeholders,
 )
-from hermes_gensyn_delphi.policy.bridges import request as headers
-from hermes_gensyn_delphi.policy.bridges import request as paths
+from hermes_gensyn_delphi.policy.bridges import decide as bridge_decide
 from hermes_gensyn_delphi.policy.denials import Failure
 from hermes_gensyn_delphi.policy.file import syntax
 from hermes_gensyn_delphi.policy.text import sanitizer
@@ -99,7 +98,7 @@ FAULTS = [
     ("bridge-http", inbound, "_HEAD", re.compile(b"(?s).*?\n\r?\n"), "doubtful request accepted"),
     (
         "bridge-rules",
-        paths,
+        bridge_decide,
         "path_segments",
         lambda path: path[1:].split("/"),
         "sent outside the rules",
@@ -113,7 +112,7 @@ FAULTS = [
         "unlisted method sent",
     ),
     ("bridge-rules", bodies, "_only_reads", bool, "mutation sent"),
-    ("bridge-rules", headers, "outgoing_headers", list, "reserved header sent"),
+    ("bridge-rules", bridge_decide, "outgoing_headers", list, "reserved header sent"),
     ("bridge-rules", placeholders, "swap", everywhere, "secret sent astray"),
     ("bridge-rules", placeholders, "leaks", lambda *_: False, "secret in a reply"),
     ("mcp", schemas, "_prose", str, "hidden text"),

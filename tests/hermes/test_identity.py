@@ -210,7 +210,7 @@ def test_turns_that_never_end_are_forgotten_oldest_first(hermes):
 def test_both_people_that_a_doubtful_turn_may_be_are_suspects(hermes):
     hermes.begin("telegram", "2")
     who = bound("telegram", "1").run(hermes.callers.of_tool, "task").charged()
-    assert (who, who.suspects) == ("unknown", ("telegram:2", "telegram:1"))
+    assert [x.id for x in (who, *who.suspects)] == ["unknown", "telegram:2", "telegram:1"]
 
 
 @pytest.mark.parametrize(

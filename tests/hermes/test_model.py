@@ -33,7 +33,7 @@ def begin(variables):
     global model
     os.environ.clear()
     os.environ.update(START | variables)
-    model = HermesModel(None)
+    model = HermesModel()
 
 def ask(cap=100):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Rain?"}]

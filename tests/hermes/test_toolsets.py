@@ -81,7 +81,7 @@ registry.register(name="novel", toolset="novelty", schema={"name": "novel"}, han
 
 ADDRESSES = {"a.test": ["93.184.216.34"], "inner.test": ["10.0.0.1"]}
 ADDRESSES |= {"both.test": ["93.184.216.34", "127.0.0.1"], "barred.test": ["93.184.216.34"]}
-lobby = HermesToolsets(None, lambda name, port: ADDRESSES.get(name, [name]))
+lobby = HermesToolsets(lambda name, port: ADDRESSES.get(name, [name]))
 
 def schemas(*names):
     return lobby.schemas(frozenset(names))

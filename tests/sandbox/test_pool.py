@@ -249,5 +249,5 @@ def test_a_back_end_that_stops_working_is_chosen_again_and_the_fallback_is_logge
     with pytest.raises(WorkerFailed):
         call(pool)
     assert (call(pool), pool.stats().backend) == (b"hello", "landlock")
-    assert caplog.text.count("weaker landlock sandbox in place of bubblewrap. AppArmor") == 1
+    assert caplog.text.count("landlock sandbox for a worker, in place of bubblewrap. AppArmor") == 1
     pool.close()

@@ -87,7 +87,7 @@ class Scene:
         self.hermes.set_variables(**opened)
 
     def plant(self, function=""):
-        """Makes a function such as "doors.keeper:Keeper.admit" raise, and the one before work."""
+        """Makes a function such as "doors.door:Door.admit" raise, and the one before work."""
         self._order(f"fail {function}")
 
     def reconnect(self):

@@ -2,8 +2,9 @@
 
 `fault.txt` in HERMES_HOME holds an id and an order, and `fault.ack` gets the same once it is done:
 
-    fail doors.keeper:Keeper.admit      that function raises, and the one named before works again
-    reconnect telegram                  the adapter has a fatal error, and Hermes makes a new one
+    fail doors.dispatcher:Dispatcher.admit      that function raises, and the one named before works
+    again reconnect telegram                  the adapter has a fatal error, and Hermes makes a new
+    one
 """
 
 import asyncio

@@ -39,7 +39,7 @@ class Handover:
         return one, other
 
     def given(self) -> tuple[int, ...]:
-        """Whoever takes these closes them."""
+        """The descriptors for the child. The caller must close them."""
         theirs, self._theirs = self._theirs, []
         return tuple(theirs)
 

@@ -22,7 +22,7 @@ _TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 @dataclass(frozen=True)
 class Program:
-    """What the operator declared."""
+    """A bridge's program, as the operator declared it."""
 
     command: Sequence[str]
     read: Sequence[str | Path]
@@ -41,7 +41,7 @@ class View:
 
     @property
     def folder(self) -> Path:
-        """Where it starts."""
+        """The program's working folder."""
         return next((path for path in self.read if path.is_dir()), Path("/"))
 
     @property

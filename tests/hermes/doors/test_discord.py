@@ -380,7 +380,7 @@ class TestHomeThatRelease11Opened:
         [
             "doors.discord:DiscordDoor._read_message",
             "doors.discord:DiscordDoor._see_message",
-            "doors.keeper:Keeper.admit",
+            "doors.dispatcher:Dispatcher.admit",
         ],
     )
     def test_fault_in_the_door_lets_only_the_owner_in(self, scene, function):
@@ -388,7 +388,7 @@ class TestHomeThatRelease11Opened:
         scene.plant(function)
         try:
             only_the_owner_reaches_hermes(scene)
-            if "Keeper" in function:
+            if "Dispatcher" in function:
                 only_the_owner_can_press(scene)
         finally:
             scene.plant()

@@ -90,11 +90,11 @@ def test_no_kind_of_update_from_a_stranger_reaches_hermes(scene):
     [
         ("telegram", "doors.telegram:TelegramDoor._update_arrives"),
         ("telegram", "doors.telegram:TelegramDoor._read"),
-        ("telegram", "doors.keeper:Keeper.admit"),
+        ("telegram", "doors.dispatcher:Dispatcher.admit"),
         ("telegram", "profiles:Profile.lobby"),
         ("testchat", "doors.door:Door.read_event"),
-        ("testchat", "doors.keeper:Keeper.screen"),
-        ("testchat", "doors.keeper:Keeper._profile"),
+        ("testchat", "doors.dispatcher:Dispatcher.screen"),
+        ("testchat", "doors.dispatcher:Dispatcher._profile"),
     ],
 )
 def test_exception_in_a_door_lets_only_the_owner_in(scene, scenes, platform, function):

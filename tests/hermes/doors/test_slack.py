@@ -455,7 +455,7 @@ class TestHomeThatRelease11Opened:
             only_the_owner_reaches_hermes(scene)
 
     @pytest.mark.parametrize(
-        "function", ["slack:SlackDoor._read", "slack:_team", "keeper:Keeper.admit"]
+        "function", ["slack:SlackDoor._read", "slack:_team", "dispatcher:Dispatcher.admit"]
     )
     def test_with_an_exception_in_the_door(self, scene, app, function):
         scene.plant(f"doors.{function}")

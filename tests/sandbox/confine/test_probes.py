@@ -86,7 +86,7 @@ def public_copy():
     python = shutil.which("python3", path=os.defpath) or required_parts.missing("a system python3")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for part in ("node", "sandbox"):
+        for part in ("base", "node", "sandbox"):
             shutil.copytree(
                 scripts.WORKER.parents[1] / part, folder / "hermes_gensyn_delphi" / part
             )

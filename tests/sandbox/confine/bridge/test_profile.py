@@ -111,7 +111,7 @@ def test_where_neither_can_confine_it_both_reasons_are_given():
 import json, os
 from hermes_gensyn_delphi.sandbox.confine import Unavailable, bridge
 try:
-    bridge.Profile(bridge.Program(["node"], (), ()), "auto", os.environ).probe()
+    bridge.BridgeSandbox(bridge.Program(["node"], (), ()), "auto", os.environ).probe()
 except Unavailable as refusal:
     print(json.dumps(refusal.cause))
 """

@@ -72,7 +72,7 @@ import json, os, pathlib
 from hermes_gensyn_delphi.sandbox.confine import Unavailable, bridge
 program = bridge.Program(["node"], ["{top}/app"], [pathlib.Path("{top}/user/.hermes")])
 try:
-    print(json.dumps(bridge.Profile(program, "auto", os.environ).check()))
+    print(json.dumps(bridge.BridgeSandbox(program, "auto", os.environ).check()))
 except Unavailable as refusal:
     print(json.dumps(refusal.cause))
 """
