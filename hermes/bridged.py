@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..bridges import pins
 from ..gate.settings import PINS_FOLDER, Settings
 from ..policy.denials import Failure
 from . import host
@@ -40,6 +39,7 @@ def register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
 
 
 def _register(ctx: Any, settings: Settings, handle: Callable[..., str]) -> None:
+    from ..bridges import pins
     from ..policy.file import PolicyError, PolicySource
 
     def is_open(name: str) -> bool:

@@ -11,7 +11,8 @@ from valkey_server import ValkeyServer
 HOST = f"""
 import contextlib, faulthandler, json, os, sys, threading, time, traceback, psutil
 from hermes_gensyn_delphi import Delphi
-from hermes_gensyn_delphi.base import forks, pool
+from hermes_gensyn_delphi.base import forks
+from hermes_gensyn_delphi.sandbox import pool
 delphi = Delphi.from_env()
 def quote(shares, caller="local"):
     arguments = dict(market_id={samples.FED_CUT!r}, outcome_idx=0, shares=str(shares))

@@ -53,7 +53,7 @@ def test_pin_names_the_cause_when_it_cannot(moody, capsys):
     def refusal(policy, name="moody"):
         moody.policy(policy)
         assert moody.cli("bridge", "pin", name, "--yes") == 1
-        assert not pins.folder(moody.data).exists()
+        assert not (moody.data / "pins").exists()
         return capsys.readouterr().err
 
     assert 'Did you mean "moody"' in refusal(moody.table(), "mody")

@@ -244,6 +244,6 @@ def test_skill_covers_every_delphi_tool_and_invents_no_name():
         for part in ("gate", "delphi", "tools")
         for file in (ROOT / part).rglob("*.py")
     )
-    source += (ROOT / "policy/untrusted.py").read_text()
+    source += "".join((ROOT / f"policy/{x}.py").read_text() for x in ("untrusted", "denials"))
     words = set(re.findall(r"`([A-Za-z_]+)(?:`|:)", SKILL)) - tools
     assert not {word for word in words if not re.search(rf"\b{word}\b", source)}
