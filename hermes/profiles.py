@@ -19,6 +19,7 @@ from .identity import is_direct, named, sender_of
 
 if TYPE_CHECKING:
     from ..lobby.lobby import Lobby
+    from ..lobby.message import Channel, Message
     from ..tools.client import Delphi
 
 
@@ -86,10 +87,12 @@ class Profile(Runtime):
         guarded = sorted(self.policies.current().policy.gateway.guarded)
         return [f"Door of {name}: {self.doors.get(name, absent)}" for name in guarded]
 
-    def command(self, caller: Caller, words: str, *, direct: bool) -> str:
+    def command(self, caller: Caller, words: str, message: Message, channel: Channel) -> str:
         """The answer to `/delphi WORDS`, for someone whom Hermes admits. It may take a while."""
         with self.entered():
-            return self.lobby().command(caller, words, direct=direct)
+            return self.lobby().command(
+                caller, words, direct=message.direct, message=message, channel=channel
+            )
 
     @property
     def has_lobby(self) -> bool:

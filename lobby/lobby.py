@@ -78,7 +78,15 @@ class Lobby:
             job.done.set_result(outcome)
         return job.done
 
-    def command(self, caller: Caller, words: str, *, direct: bool) -> str:
+    def command(
+        self,
+        caller: Caller,
+        words: str,
+        *,
+        direct: bool,
+        message: Message | None = None,
+        channel: Channel | None = None,
+    ) -> str:
         """`/delphi` as Hermes runs it: for an owner, or on a platform that is not guarded."""
         services = self._services
         effective = services.runtime.policies.current()
@@ -89,7 +97,7 @@ class Lobby:
             raise_if_spent(services.runtime.quotas.reserve(effective.policy, who, 1, Unit.MESSAGES))
         except Denial as denial:
             return _line(denial) or "You cannot use this bot."
-        return answer(Invocation(services, caller, words, direct))
+        return answer(Invocation(services, caller, words, direct, message, channel))
 
     def close(self) -> None:
         self._closed.set()
@@ -142,7 +150,11 @@ class Lobby:
             self._history.prune(policy.gateway.history_days)
             channel.say("I have forgotten this conversation. What would you like to know?")
         else:
-            channel.say(answer(Invocation(self._services, message.caller, words, message.direct)))
+            asked = Invocation(
+                self._services, message.caller, words, message.direct, message, channel
+            )
+            if text := answer(asked):
+                channel.say(text)
         return Outcome.ANSWERED
 
     def _turn(self, jobs: list[Job]) -> Outcome:

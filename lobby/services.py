@@ -12,7 +12,7 @@ from ..policy.file import BLOCKED, Policy
 from ..policy.file.callers import Caller
 from ..tools.client import Delphi
 from .history import History
-from .message import Message
+from .message import Channel, Message
 from .model import Model, Toolsets
 
 
@@ -51,3 +51,14 @@ class Invocation(NamedTuple):
     caller: Caller
     words: str  # after the command's name
     direct: bool  # nobody else reads the answer
+    # Both are None where Hermes runs the command itself, as at the terminal.
+    message: Message | None = None
+    channel: Channel | None = None
+
+
+class Command(NamedTuple):
+    run: Callable[[Invocation], str]  # It gives the answer. An empty one is not sent.
+    does: str
+    takes: str = ""  # its words, as the help shows them. In [brackets] they may be left out
+    for_owners: bool = False
+    in_groups: bool = False  # whether an owner's command also works where others read it

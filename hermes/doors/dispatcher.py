@@ -121,7 +121,8 @@ class Dispatcher:
         replies = Replies(door, arrival.address, for_owner=True)
 
         def run() -> None:
-            replies.say(profile.command(caller, typed[1] or "", direct=message.direct))
+            if text := profile.command(caller, typed[1] or "", message, replies):
+                replies.say(text)
 
         if self._is_new(door, arrival):
             door.loop.run_in_executor(None, self._try, "An owner's command", run)

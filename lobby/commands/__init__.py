@@ -1,30 +1,20 @@
-"""`/delphi`: what a person can ask in a chat, at no cost in model turns. To add one, add a row.
+"""`/delphi`: what a person can ask in a chat, at no cost in model turns.
 
-Where Hermes sends the answer, it would attach a file that the text names. So each answer passes
-through the sanitizer, as a whole.
+Each module here lists the commands of its subject. Where Hermes sends the answer, it would attach a
+file that the text names. So each answer passes through the sanitizer, as a whole.
 """
-
-from collections.abc import Callable
-from typing import NamedTuple
 
 from ...gate import audit
 from ...policy.denials import Denial, Failure
 from ...policy.text import sanitize
-from ..services import Invocation
-from . import bans, odds, status, whoami
+from ..services import Command, Invocation
+from . import bans, markets, status, whoami
 
 __all__ = ["Invocation", "answer"]
 
 MAX_CHARACTERS = 4000
 
 USAGE = "Usage: /delphi odds WORDS, /delphi whoami or /delphi help."
-
-
-class Command(NamedTuple):
-    run: Callable[[Invocation], str]
-    does: str
-    takes: str = ""
-    for_owners: bool = False
 
 
 def answer(asked: Invocation) -> str:
@@ -42,16 +32,18 @@ def _run(asked: Invocation) -> str:
     if command is None:
         return USAGE
     if command.for_owners:
-        _require_owner(asked, name)
-    if bool(asked.words) != bool(command.takes) and name != "help":
+        _require_owner(asked, name, command)
+    is_optional = command.takes.startswith("[") or name == "help"
+    if bool(asked.words) != bool(command.takes) and not is_optional:
         return f"Usage: {_line(name)}."
     return command.run(asked)
 
 
-def _require_owner(asked: Invocation, name: str) -> None:
+def _require_owner(asked: Invocation, name: str, command: Command) -> None:
     """Each try at an owner's command is an audit event."""
     effective = asked.services.runtime.policies.current()
-    person, admitted = effective.person(asked.caller), _is_owner_in_private(asked)
+    person = effective.person(asked.caller)
+    admitted = person.is_owner and (asked.direct or (command.in_groups and bool(asked.message)))
     denial = None if admitted else Denial("not_direct" if person.is_owner else "not_owner")
     audit.note(effective.policy, person, f"/delphi {name}", denial)
     if denial:
@@ -73,11 +65,9 @@ def _line(name: str) -> str:
 
 
 COMMANDS = {
-    "odds": Command(odds.answer, "the odds of the markets that match", "WORDS"),
-    "whoami": Command(whoami.answer, "your caller id, role, scopes and remaining quota"),
+    **markets.COMMANDS,
+    **whoami.COMMANDS,
     "help": Command(_help, "this list"),
-    "stats": Command(status.stats, "who used the bot in the last 24 hours", for_owners=True),
-    "health": Command(status.health, "the policy, doors, upstream and pools", for_owners=True),
-    "block": Command(bans.block, "shut one user out", "ID", for_owners=True),
-    "unblock": Command(bans.unblock, "let them back in", "ID", for_owners=True),
+    **status.COMMANDS,
+    **bans.COMMANDS,
 }

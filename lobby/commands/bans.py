@@ -17,7 +17,7 @@ from ...policy.file.callers import (
     exact,
 )
 from ...policy.file.edit import REMOVE, Changes, edit
-from ..services import Invocation
+from ..services import Command, Invocation
 
 log = logging.getLogger(__name__)
 
@@ -98,3 +98,9 @@ def _write(asked: Invocation, changes: Changes) -> None:
 
 def _unchanged(problem: str) -> Failure:
     return Failure("config", f"Nothing was changed. The policy file cannot be used: {problem}")
+
+
+COMMANDS = {
+    "block": Command(block, "shut one user out", "ID", for_owners=True),
+    "unblock": Command(unblock, "let them back in", "ID", for_owners=True),
+}

@@ -14,7 +14,7 @@ from ...gate.audit.summary import summarize
 from ...policy.file import BLOCKED, Policy
 from ...policy.file.callers import MAX_LENGTH
 from ...policy.text import sanitize
-from ..services import Invocation
+from ..services import Command, Invocation
 
 # `/delphi health`: the policy, the doors, a live call to each upstream service, and the pools.
 
@@ -140,3 +140,9 @@ def _day(day: dict[str, Any]) -> Iterator[str]:
     for caller in dict.fromkeys([*spenders, *floods]):
         figures = "turns {turns:,}, tokens {tokens:,}, calls {calls:,}".format_map(people[caller])
         yield f"- {sanitize(caller, MAX_LENGTH).text} ({figures}, refused {refused(caller):,})"
+
+
+COMMANDS = {
+    "stats": Command(stats, "who used the bot in the last 24 hours", for_owners=True),
+    "health": Command(health, "the policy, doors, upstream and pools", for_owners=True),
+}

@@ -3,7 +3,7 @@
 from ...policy.denials import Failure
 from ...policy.file.callers import MAX_LENGTH
 from ...policy.text import sanitize
-from ..services import Invocation
+from ..services import Command, Invocation
 
 
 def answer(asked: Invocation) -> str:
@@ -26,3 +26,8 @@ def answer(asked: Invocation) -> str:
     if left["store"] == "down":
         lines.append("The shared quota store does not answer.")
     return "\n".join(lines)
+
+
+COMMANDS = {
+    "whoami": Command(answer, "your caller id, role, scopes and remaining quota"),
+}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,7 @@ MEMORY = "memory://"
 
 Backend = Literal["auto", "bubblewrap", "landlock", "seatbelt"]
 Links = Literal["label", "defang"]
+TaintMode = Literal["ask", "block", "off"]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Role:
     tokens_per_day: int | None = None
     pool_tokens_per_day: int | None = None
     copies_per_minute: int | None = None
+    watches: int | None = None
+    pool_spend_per_day: Decimal | None = None  # in the money of `Gateway.price`
 
     def has_bridge(self, name: str) -> bool:
         return name in self.bridges or EVERY in self.bridges
@@ -85,6 +89,15 @@ class Audit:
 
 
 @dataclass(frozen=True)
+class Price:
+    """The money that a million tokens cost."""
+
+    input: Decimal
+    cached: Decimal
+    output: Decimal
+
+
+@dataclass(frozen=True)
 class Gateway:
     guard: frozenset[str] = frozenset()  # platforms where the lobby answers those in [callers]
     public: frozenset[str] = frozenset()  # platforms where it answers anyone
@@ -92,11 +105,23 @@ class Gateway:
     prompt: Path | None = None
     concurrent_turns: int = 16
     history_days: int = 7
+    greeting: str | None = None
+    paused: bool = False
+    price: Price | None = None
 
     @property
     def guarded(self) -> frozenset[str]:
         """The platforms on which only an owner's message reaches Hermes."""
         return self.guard | self.public
+
+
+@dataclass(frozen=True)
+class Taint:
+    """What a conversation in Hermes's agent may do once it has read a stranger's words."""
+
+    mode: TaintMode
+    allow: frozenset[str]  # tools that run without asking
+    jobs: Mapping[str, frozenset[str]]  # the same for one scheduled job, by its name or id
 
 
 @dataclass(frozen=True)
@@ -123,6 +148,7 @@ class Policy:
     hidden: frozenset[str]  # addresses of markets and of creators, in lower case
     accepted: frozenset[str]  # ids of doctor's warnings
     bridges: Mapping[str, Bridge]
+    taint: Taint
 
     def network(self, name: str) -> Network:
         """The built-in network with the operator's overrides."""

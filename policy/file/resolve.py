@@ -23,9 +23,11 @@ from .model import (
     Key,
     Limits,
     Policy,
+    Price,
     Rate,
     Role,
     Sandbox,
+    Taint,
 )
 from .syntax import MistakeError, PolicyError, unknown
 
@@ -48,6 +50,7 @@ _GUEST = replace(
     steps_per_turn=8,
     tokens_per_day=500_000,
     pool_tokens_per_day=5_000_000,
+    watches=5,
 )
 _COPIES_PER_MINUTE = 60
 _CALLERS = {callers.LOCAL: OWNER, callers.CRON: GUEST, callers.DEFAULT_RULE: GUEST}
@@ -96,13 +99,33 @@ def _resolve(file: schema.File, folder: Path) -> Policy:
             _path(file.gateway.prompt, folder, "gateway", "prompt"),
             file.gateway.concurrent_turns,
             file.gateway.history_days,
+            file.gateway.greeting,
+            file.gateway.paused,
+            _price(file),
         ),
         cache=Cache(file.cache.market_seconds, file.cache.price_seconds, file.cache.stale_seconds),
         links=file.text.links,
         hidden=frozenset(file.markets.hide),
         accepted=frozenset(file.doctor.accept),
         bridges=MappingProxyType(declared),
+        taint=Taint(
+            file.taint.mode,
+            frozenset(file.taint.allow),
+            MappingProxyType({job: frozenset(tools) for job, tools in file.taint.jobs.items()}),
+        ),
     )
+
+
+def _price(file: schema.File) -> Price | None:
+    if given := file.gateway.price:
+        return Price(
+            given.input, given.input if given.cached is None else given.cached, given.output
+        )
+    for name, role in file.roles.items():
+        if role.pool_spend_per_day is not None:
+            problem = "pool_spend_per_day needs the price of tokens. Add a [gateway.price] table."
+            raise MistakeError(problem, "roles", name, "pool_spend_per_day")
+    return None
 
 
 def _together(pools: Iterable[int | None], ceiling: int) -> int:

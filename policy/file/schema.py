@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, get_args
 
@@ -15,7 +16,7 @@ from ..bridges.model import DELPHI_PRESET, Bridge
 from ..grants import Scope
 from ..networks import NETWORKS, Pricing
 from . import values
-from .model import MEMORY, Backend, Gateway, Links
+from .model import MEMORY, Backend, Gateway, Links, TaintMode
 from .syntax import Document, PolicyError, unknown
 
 VERSION = 1
@@ -109,6 +110,20 @@ def _file(value: object) -> str:
     return name
 
 
+def _money(value: object) -> Decimal:
+    text = str(value).strip() if type(value) in (int, float, str) else ""
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,18})?(e-0[1-9])?", text):
+        raise ValueError("must be an amount, as in 2.5, with no sign or currency")
+    return Decimal(text)
+
+
+def _greeting(value: object) -> str:
+    if not 0 < len(text := _text(value)) <= 2000:
+        raise ValueError("must be text of 1 to 2,000 characters")
+    return text
+
+
+Money = Annotated[Decimal, PlainValidator(_money)]
 Count = Annotated[int, PlainValidator(_count)]
 Address = Annotated[str, PlainValidator(_address)]
 Name = Annotated[str, PlainValidator(_name)]
@@ -151,6 +166,8 @@ class RoleTable(Table):
     tokens_per_day: Count | None = None
     pool_tokens_per_day: Count | None = None
     copies_per_minute: Count | None = None
+    watches: Annotated[int, _between(0, 1000)] | None = None
+    pool_spend_per_day: Money | None = None
 
 
 class KeyTable(Table):
@@ -186,6 +203,12 @@ class AuditTable(Table):
     file: Annotated[str, PlainValidator(_file)] | None = None
 
 
+class PriceTable(Table):
+    input: Money
+    cached: Money | None = None  # Unset, it is the price of input.
+    output: Money
+
+
 class GatewayTable(Table):
     guard: list[Annotated[str, PlainValidator(_platform)]] = []
     public: list[Annotated[str, PlainValidator(_platform)]] = []
@@ -193,6 +216,15 @@ class GatewayTable(Table):
     prompt: Annotated[str, PlainValidator(_file)] | None = None
     concurrent_turns: Annotated[int, _between(1, 256)] = Gateway.concurrent_turns
     history_days: Annotated[int, _between(0, 3650)] = Gateway.history_days
+    greeting: Annotated[str, PlainValidator(_greeting)] | None = None
+    paused: bool = False
+    price: PriceTable | None = None
+
+
+class TaintTable(Table):
+    mode: Annotated[TaintMode, _one_of("mode", get_args(TaintMode))] = "ask"
+    allow: list[Name] = []
+    jobs: dict[str, list[Name]] = {}
 
 
 class CacheTable(Table):
@@ -261,6 +293,7 @@ class File(Table):
     markets: MarketsTable = MarketsTable.model_construct()
     doctor: DoctorTable = DoctorTable.model_construct()
     bridges: dict[str, BridgeTable] = {}
+    taint: TaintTable = TaintTable.model_construct()
 
 
 _SHAPES = {
@@ -304,6 +337,8 @@ def _subject(place: tuple[str | int, ...]) -> str:
     """Our own name for the value. The second step of these tables is the operator's text."""
     if len(place) == 2 and place[0] in ("roles", "callers", "keys", "networks", "bridges"):
         return f"each entry of [{place[0]}]"
+    if place[:2] == ("taint", "jobs") and len(place) > 2:
+        return "each entry of [taint.jobs]"
     if place[0] == "bridges" and place[2:-1] == ("env",):
         return "each entry of env"
     return f"each entry of {place[-2]}" if isinstance(place[-1], int) else place[-1]

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ...policy.denials import in_words
-from ..services import Invocation
+from ..services import Command, Invocation
 
 MARKETS, OUTCOMES = 3, 4
 _LABEL_CHARACTERS = 60
@@ -74,3 +74,8 @@ def _notes(found: Row, has_rows: bool) -> Iterator[str]:
         yield f"This was read {in_words(found['age_seconds'])} ago, and may be out of date."
     if has_rows:
         yield f"On {found['network']}. Text in quotes is by each market's creator."
+
+
+COMMANDS = {
+    "odds": Command(answer, "the odds of the markets that match", "WORDS"),
+}
