@@ -116,6 +116,16 @@ CODES = {
     "not_admitted": Code(
         "forbidden", "The platform is guarded but not public, and `[callers]` does not name them"
     ),
+    "paused": Code(
+        "forbidden",
+        "An owner has paused the bot",
+        "This bot is paused. Please try again later.",
+    ),
+    "watch_limit": Code(
+        "rate_limited",
+        "The person has as many watches as their role's `watches` allows",
+        "You have as many watches as you can. Send /delphi watches, and remove one.",
+    ),
     "backstop": Code(
         "forbidden", "Hermes began a turn for a non-owner of a guarded platform, and got no model"
     ),
@@ -155,6 +165,11 @@ CODES = {
     "prompt": Code("config", "The file that `[gateway] prompt` names cannot be read", _CLOSED),
     "history": Code("config", "The lobby's `history.db` cannot be used", _CLOSED),
     "fault": Code("internal", "The lobby met a fault of its own, which the log names", _CLOSED),
+    # Hermes's own agent
+    "tainted": Code(
+        "forbidden", "The conversation has read a stranger's words, and nobody could be asked"
+    ),
+    "not_approved": Code("forbidden", "The owner was asked in a tainted conversation, and said no"),
     # A call to a bridge's tool
     "bridge": Code("forbidden", "The role's `bridges` do not list this one"),
     "name_taken": Code("config", "The tool's name is too long, or is another tool's"),
