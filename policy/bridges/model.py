@@ -11,12 +11,18 @@ DELPHI_PRESET = "delphi"
 
 @dataclass(frozen=True)
 class Secret:
-    """Where a secret is found and which header carries it. Never the secret itself."""
+    """Where a secret is found and where in a request it goes. Never the secret itself."""
 
     env: str  # the operator's variable
-    header: str  # in lower case
+    header: str | None  # in lower case; None if it goes in the query
     seen_as: str  # the program's variable, which holds the placeholder
     not_a_wallet: bool = False  # The operator vouches for a key that has a wallet's form.
+    query: str | None = None  # the parameter that carries it, in place of a header
+
+    @property
+    def place(self) -> str:
+        """Where it goes, as the operator is told."""
+        return self.header or f"?{self.query}"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Rule:
     contracts: tuple[str, ...] | None = None  # None: any
     graphql: bool = False  # the body must be a GraphQL query, never a mutation
     preset: bool = False
+    only_reads: bool = False  # The operator vouches that a POST to these paths changes nothing.
 
     @property
     def reads_body(self) -> bool:
@@ -48,3 +55,6 @@ class Bridge:
     pool_per_day: int = 5000
     allow: tuple[Rule, ...] = ()  # as written; `preset.rules` adds the preset's
     preset: str | None = None
+    scratch: bool = False  # whether it has a private folder to write in
+    links: str | None = None  # None: as `[text] links` says
+    placeholders: tuple[str, ...] = ()  # variables that hold one even though no rule names them

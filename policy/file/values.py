@@ -107,6 +107,12 @@ def header(text: str) -> str:
     return text.lower()
 
 
+def parameter(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", text):
+        raise ValueError('must be the name of a query parameter alone, as in "key"')
+    return text
+
+
 def variable(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w{0,127}", text, re.ASCII):
         raise ValueError("must name a variable, in letters, digits and _")
