@@ -12,6 +12,7 @@ from ..policy.bridges.model import Bridge
 from ..policy.decide import Allow
 from ..policy.file import BLOCKED, OWNER, Policy, Role
 from ..policy.file.callers import CHAT_PLATFORM
+from . import money
 
 MINUTE = 60
 DAY = 86_400
@@ -19,6 +20,8 @@ PERIODS = {MINUTE: "minute", DAY: "day"}
 
 # A person may send the lobby this many messages a minute more than their turns: commands, mostly.
 EXTRA_MESSAGES = 20
+# A person gets at most this many alerts a day for each watch that their role allows.
+ALERTS_PER_WATCH = 4
 
 
 class Unit(Enum):
@@ -27,6 +30,8 @@ class Unit(Enum):
     MESSAGES = "messages"
     TURNS = "turns"
     TOKENS = "tokens"
+    MONEY = "money"  # what tokens cost, in millionths
+    ALERTS = "alerts"  # from a person's watches
     BRIDGE_REQUESTS = "requests through a bridge"
     BRIDGE_CALLS = "calls to a bridge"  # those that sent no request, but still cost a process
 
@@ -71,6 +76,15 @@ def _messages(x: Subject) -> int | None:
     return None if turns is None else turns + EXTRA_MESSAGES
 
 
+def _spend(x: Subject) -> int | None:
+    limit = x.role.pool_spend_per_day
+    return None if limit is None else money.millionths(limit)
+
+
+def _alerts(x: Subject) -> int | None:
+    return None if x.role.watches is None else ALERTS_PER_WATCH * x.role.watches
+
+
 _ROLE, _BRIDGE = "under [roles.{role}]", "under [bridges.{bridge}]"
 _PER_MINUTE, _PER_DAY = _of_bridge(lambda x: x.per_minute), _of_bridge(lambda x: x.pool_per_day)
 
@@ -110,6 +124,10 @@ BUDGETS = (
            f"tokens_per_day {_ROLE}", lambda x: x.role.tokens_per_day),
     Budget("pool_tokens_per_day", Unit.TOKENS, DAY, "pool_tokens", "role",
            f"pool_tokens_per_day {_ROLE}", lambda x: x.role.pool_tokens_per_day),
+    Budget("pool_spend_per_day", Unit.MONEY, DAY, "pool_money", "role",
+           f"pool_spend_per_day {_ROLE}", _spend),
+    Budget("alerts_per_day", Unit.ALERTS, DAY, "caller_alerts", "caller",
+           f"watches {_ROLE}", _alerts),
     Budget("bridge_per_minute", Unit.BRIDGE_REQUESTS, MINUTE, "caller_bridge_requests", "caller",
            f"per_minute {_BRIDGE}", _PER_MINUTE),
     Budget("bridge_pool_per_day", Unit.BRIDGE_REQUESTS, DAY, "bridge_pool_requests", "bridge",

@@ -10,10 +10,10 @@ from ...base import forks
 from ...policy.decide import Allow
 from ...policy.denials import Denial, Failure
 from ...policy.file import Policy
-from .event import TURN, AuditEvent, Flood
+from .event import CHANGE, TURN, AuditEvent, Flood
 from .file import AuditFileError, append
 
-__all__ = ["NO_ROLE", "TURN", "AuditEvent", "flush", "is_listening", "note", "record"]
+__all__ = ["CHANGE", "NO_ROLE", "TURN", "AuditEvent", "flush", "is_listening", "note", "record"]
 
 NO_ROLE = "unknown"  # while the policy file is broken, nobody has a role
 

@@ -8,9 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from ..money import MILLION
 from .file import VERSION
 
 TURN = "turn"  # what an event of the lobby's has in place of a tool's name
+CHANGE = "change"  # the same for a ban, a role that was given or taken back, and a pause
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,11 @@ class AuditEvent:
     request: Mapping[str, str | None] | None = None  # the host and method that a bridge tried
     steps: int | None = None  # model requests; only the lobby's events have these two
     tokens: int | None = None
+    cached_tokens: int = 0  # both are part of `tokens`
+    output_tokens: int = 0
+    cost: int | None = None  # in millionths, at the prices of that moment. None with no prices
+    matched: int | None = None  # the markets that a search by words found
+    change: Mapping[str, str | None] | None = None  # action, target, role, until, was, user
     count: int = 1  # the refusals that this one stands for
 
     @property
@@ -38,28 +47,37 @@ class AuditEvent:
 
     def line(self) -> str:
         """One line of ASCII, whatever the caller's id holds."""
-        return json.dumps(
-            {
-                "version": VERSION,
-                "time": datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
-                "caller": self.caller,
-                "role": self.role,
-                "tool": self.tool,
-                "decision": self.decision,
-                "reason": self.reason,
-                "outcome": self.outcome,
-                "network": self.network,
-                "routes": list(self.routes),
-                "hosts": list(self.hosts),
-                "requests": self.requests,
-                "findings": {market: dict(found) for market, found in self.findings.items()},
-                "duration_ms": round(self.duration_ms, 3),
-                **({"request": dict(self.request)} if self.request else {}),
-                **({} if self.tokens is None else {"steps": self.steps, "tokens": self.tokens}),
-                **({"count": self.count} if self.count > 1 else {}),
-            },
-            separators=(",", ":"),
-        )
+        fields: dict[str, object] = {
+            "version": VERSION,
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
+            "caller": self.caller,
+            "role": self.role,
+            "tool": self.tool,
+            "decision": self.decision,
+            "reason": self.reason,
+            "outcome": self.outcome,
+            "network": self.network,
+            "routes": list(self.routes),
+            "hosts": list(self.hosts),
+            "requests": self.requests,
+            "findings": {market: dict(found) for market, found in self.findings.items()},
+            "duration_ms": round(self.duration_ms, 3),
+        }
+        if self.request:
+            fields["request"] = dict(self.request)
+        if self.tokens is not None:
+            fields |= {"steps": self.steps, "tokens": self.tokens}
+        if self.tokens:
+            fields |= {"cached_tokens": self.cached_tokens, "output_tokens": self.output_tokens}
+        if self.cost is not None:
+            fields["cost"] = self.cost / MILLION
+        if self.matched is not None:
+            fields["matched"] = self.matched
+        if self.change:
+            fields["change"] = dict(self.change)
+        if self.count > 1:
+            fields["count"] = self.count
+        return _encode(fields)
 
 
 # Refusals cost a stranger nothing, so past a bound they share lines of the audit file.
@@ -83,6 +101,7 @@ class Flood:
         self._written: Counter[object] = Counter()
         self._hour_ends, self._wait = 0.0, 1.0
         self._held: dict[object, AuditEvent] = {}
+        self._counts: Counter[object] = Counter()  # of what is held
         self._timer: threading.Timer | None = None
 
     def absorbs(self, event: AuditEvent) -> bool:
@@ -101,8 +120,8 @@ class Flood:
                 tool = event.tool if event.is_turn else MANY
                 event = replace(event, caller=MANY, role=MANY, tool=tool, request=None)
                 kind = _kind(event)
-            count = self._held[kind].count + 1 if kind in self._held else 1
-            self._held[kind] = replace(event, count=count)
+            self._held[kind] = event
+            self._counts[kind] += 1
             if self._timer is None:
                 self._timer = threading.Timer(self._wait, self.flush)
                 self._timer.daemon, self._wait = True, min(2 * self._wait, LONGEST_WAIT)
@@ -114,8 +133,9 @@ class Flood:
             if self._timer:
                 self._timer.cancel()
             held, self._held, self._timer = self._held, {}, None
-            for event in held.values():
-                self._write(event.line())
+            counts, self._counts = self._counts, Counter()
+            for kind, event in held.items():
+                self._write(replace(event, count=counts[kind]).line())
 
 
 def _kind(event: AuditEvent) -> object:

@@ -1,7 +1,7 @@
 """The one way to charge a budget, and the three stores that keep the counts.
 
 An amount is charged to all of a caller's counters or to none, before the work is done. Requests are
-never refunded. Tokens are reserved before a request to the model, and settled after it.
+never refunded. Tokens and money are reserved before a request to the model, and settled after it.
 """
 
 import math
@@ -19,10 +19,11 @@ from ...policy.decide import Allow
 from ...policy.denials import ASK_OPERATOR, TELL_OPERATOR, Denial, in_words
 from ...policy.file import Policy
 from ...policy.file.model import MEMORY
+from .. import money
 from ..budgets import DAY, PERIODS, Counter, Unit, counters, daily_pools, is_daily_pool
 from ..upstream_health import Alert
 from .memory import Full, MemoryStore
-from .pools import Level
+from .pools import SMALLEST_BUCKET, Level, seconds_to_wait
 
 if TYPE_CHECKING:
     from .file import FileStore
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 STORE_RETRY_MS = 1000
 
-_OUTLAST_A_RESTART = (Unit.TURNS, Unit.TOKENS)
+_OUTLAST_A_RESTART = (Unit.TURNS, Unit.TOKENS, Unit.MONEY, Unit.ALERTS)
 _WHOSE = {
     "caller": "This caller's quota",
     "chat": "The operator chat's pool",
@@ -44,7 +45,7 @@ _WHOSE = {
 class Quotas:
     """Thread-safe. `alert` hears of each daily pool that is nearly spent, at most once a day.
 
-    Turns and tokens are kept in a file in `folder`, unless the policy names a shared store.
+    What must outlast a restart is kept in `folder`, unless the policy names a shared store.
     """
 
     def __init__(
@@ -75,10 +76,10 @@ class Quotas:
         if not charged:
             return None
         try:
-            if unit is Unit.TOKENS:
+            if unit in (Unit.TOKENS, Unit.MONEY):
                 # Without the lock, turns that ask together would all see the same room.
                 with self._pacing():
-                    if too_fast := self._pace(policy, charged, amount):
+                    if too_fast := self._pace(policy, allow, charged, amount):
                         return too_fast
                     full = self._reserve(policy, charged, amount, allow.is_owner, charge)
             else:
@@ -105,7 +106,7 @@ class Quotas:
         return self.reserve(policy, allow, amount, unit, bridge, charge=False)
 
     def settle(self, policy: Policy, allow: Allow, difference: int, unit: Unit) -> None:
-        """Corrects a reservation of turns or tokens, up or down, whatever the limits."""
+        """Corrects a reservation of turns, tokens or money, up or down, whatever the limits."""
         if difference and (charged := counters(policy, allow, unit)):
             # If the store has gone down meanwhile, the reservation stands.
             with suppress(ConnectionError):
@@ -118,6 +119,12 @@ class Quotas:
             Level.of(pool, self._store(policy, pool.budget.unit).used([pool])[0])
             for pool in (daily_pools(policy) if pools is None else pools)
         ]
+
+    def left(self, policy: Policy, allow: Allow, unit: Unit) -> dict[Counter, int]:
+        """What is left on each of this caller's counters of a unit. Raises `ConnectionError`."""
+        charged = counters(policy, allow, unit)
+        used = self._store(policy, unit).used(charged) if charged else []
+        return {x: max(0, x.limit - n) for x, n in zip(charged, used, strict=True)}
 
     def remaining(self, policy: Policy, allow: Allow) -> dict[str, Any]:
         """The requests this caller could send now: the least left on any of their counters."""
@@ -155,13 +162,17 @@ class Quotas:
             self._memory.add(charged, amount)
         return full
 
-    def _pace(self, policy: Policy, charged: Sequence[Counter], amount: int) -> Denial | None:
-        from .pools import seconds_to_wait
-
+    def _pace(
+        self, policy: Policy, allow: Allow, charged: Sequence[Counter], amount: int
+    ) -> Denial | None:
         store = self._lasting_store(policy)
-        used = sum(store.used([x for x in charged if not is_daily_pool(x)][:1] or charged[:1]))
+        # The narrowest counter of tokens says how much this caller has used.
+        used: float = sum(store.used(counters(policy, allow, Unit.TOKENS)[:1]))
+        smallest: float = SMALLEST_BUCKET
+        if charged[0].budget.unit is Unit.MONEY and (price := policy.gateway.price):
+            used, smallest = used * float(price.input), smallest * float(money.dearest(price))
         for pool in filter(is_daily_pool, charged):
-            wait = seconds_to_wait(pool.limit, store.slots(pool), used)
+            wait = seconds_to_wait(pool.limit, store.slots(pool), used, smallest)
             # Where a budget is used up too, that is the truer reason and the longer wait.
             if wait and not store.reserve(charged, amount, False):
                 return Denial("pool_tokens_pace", retry_after_ms=math.ceil(wait * 1000))
@@ -207,12 +218,15 @@ class Quotas:
 def _denial(full: Full, allow: Allow, amount: int, bridge: Bridge | None) -> Denial:
     counter, budget = full.counter, full.counter.budget
     whose = _WHOSE[budget.shared_by].format(role=allow.role)
-    what = f"{whose}, {counter.limit} {budget.unit.value} a {PERIODS[counter.span]},"
+    limit, needed = f"{counter.limit} {budget.unit.value}", str(amount)
+    if budget.unit is Unit.MONEY:
+        limit, needed = f"{money.shown(counter.limit)} in money", money.shown(amount)
+    what = f"{whose}, {limit} a {PERIODS[counter.span]},"
     setting = budget.setting.format(role=allow.role, bridge=bridge and bridge.name)
     raise_it = f"The operator can raise {setting} in the policy file."
     if amount > counter.limit:  # No wait would help, so the caller is not told to try again.
         fix = raise_it if allow.is_owner else ASK_OPERATOR
-        message = f"{what} is less than the {amount} needed. {fix}"
+        message = f"{what} is less than the {needed} needed. {fix}"
         return Denial("budget", message, limit=budget.code, retryable=False, fix=fix)
     wait = min(max(1, math.ceil(full.wait * 1000)), counter.span * 1000)
     fix = raise_it if allow.is_owner else f"Try again in {in_words(wait / 1000)}."

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...policy.file import Policy
-from ..budgets import DAY, Counter
+from .. import money
+from ..budgets import DAY, Counter, Unit
 
 if TYPE_CHECKING:
     from .file import Slot
@@ -41,6 +42,8 @@ class Level(NamedTuple):
     def __str__(self) -> str:
         share = f"{100 * self.used // self.limit}% spent"
         figures = f"{self.used:,} of {self.limit:,} {self.unit}"
+        if self.unit == Unit.MONEY.value:
+            figures = f"{money.shown(self.used)} of {money.shown(self.limit)} in money"
         return f"The daily pool of {self.whose} is {share}: {figures}."
 
     def warning(self) -> str:
@@ -62,18 +65,22 @@ def chat_turns(policy: Policy, used: int) -> Level:
 #
 # The last half hour's worth in the bucket is kept for those who have used little today. Accounts
 # that flood the bot therefore stop first, and a newcomer is answered while they go on.
+#
+# A pool of money is spread in the same way, with each figure in tokens turned into its price.
 
 SMALLEST_BUCKET = 100_000  # tokens; a third of a smaller pool would hold too few turns
 KEPT_SECONDS = 1800
 KEPT_FOR_EACH_TOKEN_USED = 4
 
 
-def seconds_to_wait(limit: int, slots: Sequence["Slot"], used_by_caller: int) -> float:
+def seconds_to_wait(
+    limit: int, slots: Sequence["Slot"], used_by_caller: float, smallest: float = SMALLEST_BUCKET
+) -> float:
     """`slots` are the pool's, oldest first."""
-    bucket = max(limit / 3, SMALLEST_BUCKET)
+    bucket = max(limit / 3, smallest)
     if bucket >= limit:
         return 0.0
-    refill = (limit - bucket) / DAY  # tokens a second
+    refill = (limit - bucket) / DAY  # in a second
     spent, missing = 0, 0.0
     for slot in reversed(slots):
         spent += slot.amount
