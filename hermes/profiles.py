@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from ..base import forks
 from ..gate.access import EffectivePolicy
 from ..gate.runtime import Runtime, Runtimes
 from ..gate.settings import Settings
+from ..lobby.message import NO_POST, Channel, Delivery, Message, Recipient
 from ..policy.denials import Failure
 from ..policy.file.callers import Caller
 from . import host
@@ -19,7 +21,6 @@ from .identity import is_direct, named, sender_of
 
 if TYPE_CHECKING:
     from ..lobby.lobby import Lobby
-    from ..lobby.message import Channel, Message
     from ..tools.client import Delphi
 
 
@@ -28,51 +29,57 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RETRIES = (2, 10, 60)  # seconds; as the gateway starts, the owner's platform may connect last
-_NO_INBOX = ("webhook", "msgraph_webhook", "api_server", "opchat")
+NO_INBOX = ("webhook", "msgraph_webhook", "api_server", "opchat")
 
 
-def tell_owner(effective: EffectivePolicy, text: str) -> None:
+def tell_owner(profile: Profile, text: str) -> None:
     """Never waits for the message to be sent."""
     log.error("%s", text)
     if loop := host.gateway_loop():
-        asyncio.run_coroutine_threadsafe(_send(effective, f"Delphi plugin. {text}"), loop)
+        sending = _send(profile, profile.policies.current(), f"Delphi plugin. {text}")
+        asyncio.run_coroutine_threadsafe(sending, loop)
 
 
-async def _send(effective: EffectivePolicy, text: str) -> None:
+async def _send(profile: Profile, effective: EffectivePolicy, text: str) -> None:
     for pause in (0, *RETRIES):
         await asyncio.sleep(pause)
         try:
-            for adapter, chat in await asyncio.to_thread(_inboxes, effective):
+            # These need no door, so they also work when the trouble is with the doors.
+            for adapter, chat in await asyncio.to_thread(_used_inboxes, effective):
                 with host.in_profile(effective.home):
                     if (await adapter.send(chat, text)).success:
                         return
+            for owner in await asyncio.to_thread(_named_owners, effective):
+                sent = profile.send(owner, text, for_owner=True)
+                if await asyncio.wrap_future(sent) is Delivery.SENT:
+                    return
         except Exception as error:
             log.warning("Sending to the owner failed with %s", type(error).__name__)
         if not pause:
             log.warning("No owner was reached. An owner must first send the bot a direct message.")
 
 
-def _inboxes(effective: EffectivePolicy) -> list[tuple[Any, str]]:
+def _used_inboxes(effective: EffectivePolicy) -> list[tuple[Any, str]]:
     """Direct chats that an owner has used, newest first. A home channel may be a group."""
     home, found = effective.home.resolve(), []
     for source in host.session_origins():
         is_owners = is_direct(source) and effective.person(named(*sender_of(source))).is_owner
         if is_owners and home in host.homes_of(source):
             found.append((sender_of(source)[0], host.adapter_of(source), source.chat_id))
-    # On most platforms a user's id is also the address of their direct chat.
-    adapters = {x.platform.value: x for theirs, x in host.adapters() if theirs == home}
-    for rule in effective.policy.callers:
-        platform, _, user = rule.partition(":")
-        if user not in ("", "*") and effective.person(rule).is_owner:
-            found.append((platform, adapters.get(platform), user))
-    return [(adapter, chat) for name, adapter, chat in found if adapter and name not in _NO_INBOX]
+    return [(adapter, chat) for name, adapter, chat in found if adapter and name not in NO_INBOX]
+
+
+def _named_owners(effective: EffectivePolicy) -> list[Recipient]:
+    owners = (rule for rule in effective.policy.callers if effective.person(rule).is_owner)
+    return [to for to in map(Recipient.person, owners) if to.user not in ("", "*")]
 
 
 class Profile(Runtime):
     """It can be used whichever profile is the calling one."""
 
     def __init__(self, settings: Settings, delphi: Callable[[], Delphi]) -> None:
-        super().__init__(settings, lambda text: tell_owner(self.policies.current(), text))
+        super().__init__(settings, lambda text: tell_owner(self, text))
+        self.post = NO_POST  # until a gateway's doors give it theirs
         self.doors: dict[str, str] = {}  # how each platform's door stands, kept up by the doors
         self._delphi = delphi
         self._lock = forks.Lock()
@@ -80,6 +87,10 @@ class Profile(Runtime):
 
     def entered(self) -> AbstractContextManager[None]:
         return host.in_profile(self.home)
+
+    def send(self, to: Recipient, text: str, *, for_owner: bool = False) -> Future[Delivery]:
+        """The lobby's `Post`. The lobby may be built before the doors are."""
+        return self.post.send(to, text, for_owner=for_owner)
 
     def door_health(self) -> list[str]:
         """One line for each guarded platform, which says whether its door is attached."""

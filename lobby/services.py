@@ -12,7 +12,7 @@ from ..policy.file import BLOCKED, Policy
 from ..policy.file.callers import Caller
 from ..tools.client import Delphi
 from .history import History
-from .message import Channel, Message
+from .message import NO_POST, Channel, Message, Post
 from .model import Model, Toolsets
 
 
@@ -24,6 +24,7 @@ class Services:
     model: Model
     toolsets: Toolsets | None
     doors: Callable[[], Sequence[str]]  # a line on each, for `/delphi health`
+    post: Post = NO_POST
 
     def admit(self, message: Message) -> tuple[Policy, Allow]:
         """The policy of this moment, and who wrote. Raises `Denial` unless they may be answered."""

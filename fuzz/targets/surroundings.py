@@ -79,6 +79,10 @@ class Visit:
         self.around.forbid("reply to the unadmitted", not is_admitted and ascii(user))
         self.refuse(text)
 
+    def picture(self, png: bytes, caption: str) -> None:
+        self.around.forbid("not a picture", not png.startswith(b"\x89PNG") and png[:8])
+        self.say(caption)
+
     def refuse(self, text: str) -> None:
         forbid = self.around.forbid
         forbid("hidden text", oracle.hidden(text, multiline=True))

@@ -6,6 +6,7 @@ in a way that Hermes ignores, so Hermes makes no thread, downloads nothing and s
 """
 
 import asyncio
+import io
 import logging
 import re
 from collections.abc import Callable, Sequence
@@ -14,10 +15,10 @@ from typing import Any, NamedTuple
 
 import discord
 
-from ...lobby.message import Message
+from ...lobby.message import Message, Recipient
 from .. import host
 from .door import Address, Arrival, Door, split
-from .outbox import Pace
+from .outbox import ChatClosed, Pace
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,9 @@ _TALK = (discord.MessageType.default, discord.MessageType.reply)
 _NOT_TALK = discord.MessageType.pins_add
 _SLASH = (discord.InteractionType.application_command, discord.InteractionType.autocomplete)
 _MAY_NOT_REPLY = 160002  # Discord's error for a bot that may not read the channel's history
+# Its errors for an unknown channel or user, a channel that the bot may not see or write in, and a
+# user who has blocked the bot or shares no server with it.
+_CLOSED = (10003, 10013, 50001, 50013, 50007, 50278)
 
 _CODE_BLOCK = re.compile(r"(```.*?(?:```|\Z))", re.S)
 _OPENING = re.compile(r"```(?:[\w+-]{0,20}\n)?")
@@ -38,10 +42,16 @@ class _Slash(NamedTuple):
     acknowledged: asyncio.Event  # Discord takes no reply before that
 
 
+class _User(NamedTuple):
+    """A user's id is not that of their direct channel, which Discord must be asked for."""
+
+    id: str
+
+
 class DiscordDoor(Door):
     # Discord allows a bot 50 requests a second, and about five messages in 5 s in one channel.
     pace = Pace(overall=0.05, direct=1.0, group=1.25)
-    longest = 2000
+    longest = longest_caption = 2000
 
     _allowed: frozenset[str] = frozenset()
     _ignored: frozenset[str] = frozenset()
@@ -79,26 +89,48 @@ class DiscordDoor(Door):
             return split_markdown(text, self.longest)
         return split(_MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", text), self.longest)
 
+    def address_of(self, to: Recipient) -> Address:
+        if to.direct:
+            return Address(to.chat or to.user, True, extra=_User(to.user))
+        return Address(to.thread or to.chat, False)
+
     async def send(self, to: Address, part: Any, *, markdown: bool) -> None:
-        quietly: dict[str, Any] = {
-            "suppress_embeds": True,
-            "allowed_mentions": discord.AllowedMentions.none(),
-        }
-        if to.extra:
-            await to.extra.acknowledged.wait()
-            await to.extra.interaction.followup.send(part, ephemeral=not to.direct, **quietly)
-            return
-        channel = self.client.get_partial_messageable(int(to.chat))
-        if to.reply_to:
-            question = channel.get_partial_message(int(to.reply_to))
-            reference = question.to_reference(fail_if_not_exists=False)
-            try:
-                await channel.send(part, reference=reference, **quietly)
+        await self._send(to, part, None)
+
+    async def send_picture(self, to: Address, png: bytes, caption: Any) -> None:
+        await self._send(to, caption, png)
+
+    async def _send(self, to: Address, text: str | None, png: bytes | None) -> None:
+        def fields() -> dict[str, Any]:
+            """Made anew for each try, since sending uses up a file."""
+            quietly = {"suppress_embeds": True, "allowed_mentions": discord.AllowedMentions.none()}
+            return quietly | ({"file": discord.File(io.BytesIO(png), "chart.png")} if png else {})
+
+        try:
+            if isinstance(to.extra, _Slash):
+                await to.extra.acknowledged.wait()
+                await to.extra.interaction.followup.send(
+                    text or "", ephemeral=not to.direct, **fields()
+                )
                 return
-            except discord.HTTPException as error:
-                if error.code != _MAY_NOT_REPLY:
-                    raise
-        await channel.send(part, **quietly)
+            if isinstance(to.extra, _User):
+                channel = await self.client.create_dm(discord.Object(int(to.extra.id)))
+            else:
+                channel = self.client.get_partial_messageable(int(to.chat))
+            if to.reply_to:
+                question = channel.get_partial_message(int(to.reply_to))
+                reference = question.to_reference(fail_if_not_exists=False)
+                try:
+                    await channel.send(text, reference=reference, **fields())
+                    return
+                except discord.HTTPException as error:
+                    if error.code != _MAY_NOT_REPLY:
+                        raise
+            await channel.send(text, **fields())
+        except discord.HTTPException as error:
+            if error.code in _CLOSED and not png:
+                raise ChatClosed from None
+            raise
 
     async def show_typing(self, to: Address) -> None:
         if not to.extra:
@@ -164,6 +196,9 @@ class DiscordDoor(Door):
             forwarded=bool(raw.message_snapshots),
             unproven=not _person(raw),
             has_attachment=any(x.attachments or x.stickers for x in holders),
+            roles=self._roles(raw.author),
+            replied_user=_person(replied) if replied else "",
+            mentioned=_mentioned(text, _me(channel).id),
         )
         # Another bot gets no answer, since it might answer that in turn.
         for_bot = raw.type in _TALK and not message.unproven
@@ -183,8 +218,23 @@ class DiscordDoor(Door):
         # The reply is not a message of the channel's, so it is paced by its user.
         address = Address(user, direct, extra=_Slash(raw, raw.extras[__name__]))
         is_command = raw.type is discord.InteractionType.application_command
-        message = Message(self.platform, user, chat, text, direct, thread)
+        roles, mentioned = self._roles(raw.user), _mentioned(text, raw.application_id)
+        message = Message(
+            self.platform, user, chat, text, direct, thread, roles=roles, mentioned=mentioned
+        )
         return Arrival(message, address, str(raw.id), is_command and self._is_open(raw.channel))
+
+    def _roles(self, user: Any) -> tuple[str, ...]:
+        """In a direct message they are known only if the bot keeps lists of members."""
+        members = [user]
+        if (
+            not isinstance(user, discord.Member)
+            and (client := self.client)
+            and client.intents.members
+        ):
+            members = [guild.get_member(user.id) for guild in client.guilds]
+        roles = (role for member in members for role in getattr(member, "roles", ()))
+        return tuple(str(role.id) for role in roles if not role.is_default())
 
     def _is_open(self, channel: Any) -> bool:
         """The operator's lists of channels hold for the lobby as they do for Hermes."""
@@ -241,6 +291,11 @@ def _person(message: discord.Message) -> str:
     return "" if message.author.bot or message.webhook_id else str(message.author.id)
 
 
+def _mentioned(text: str, bot: int) -> tuple[str, ...]:
+    """From the text, since Discord's own list has no order and includes whoever is replied to."""
+    return tuple(dict.fromkeys(x for x in re.findall(r"<@!?([0-9]{1,20})>", text) if x != str(bot)))
+
+
 def _place(channel: Any) -> tuple[str, str]:
     """The channel, and the thread in it."""
     number, parent = str(getattr(channel, "id", "")), getattr(channel, "parent_id", None)
@@ -254,10 +309,14 @@ def _is_direct(event: discord.Message | discord.Interaction) -> bool:
     return event.guild_id is None and not event.context.private_channel
 
 
+def _me(channel: Any) -> Any:
+    guild = getattr(channel, "guild", None)
+    return guild.me if guild else channel.me
+
+
 def _mentions(channel: Any) -> list[str]:
     """Discord offers the bot's role under the bot's name, so people mention either."""
-    guild = getattr(channel, "guild", None)
-    me = guild.me if guild else channel.me
+    guild, me = getattr(channel, "guild", None), _me(channel)
     role = [guild.self_role.mention] if guild and guild.self_role else []
     return [f"<@{me.id}>", f"<@!{me.id}>", *role]
 

@@ -7,6 +7,8 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -14,10 +16,10 @@ from typing import Any
 
 from ...base.bounded import BoundedMap
 from ...base.once import Once
-from ...lobby.message import Message
+from ...lobby.message import Delivery, Message, Recipient
 from ...policy.file.callers import CHAT_PLATFORM
 from .. import host
-from ..profiles import Profile
+from ..profiles import NO_INBOX, Profile
 from .door import Arrival, Door, Replies
 from .fallback import SKIP
 
@@ -90,6 +92,7 @@ class Dispatcher:
             if effective.reaches_hermes(caller, message.chat, direct=message.direct):
                 continue
             if arrival.for_bot and self._is_new(door, arrival):
+                message = _as_routed(message, door, profile)
                 replies = Replies(
                     door, arrival.address, for_owner=effective.person(caller).is_owner
                 )
@@ -118,6 +121,7 @@ class Dispatcher:
         is_named = caller.id in effective.policy.callers and effective.guards(door.platform)
         if not (typed and is_named and effective.person(caller).is_owner):
             return False
+        message = _as_routed(message, door, profile)
         replies = Replies(door, arrival.address, for_owner=True)
 
         def run() -> None:
@@ -127,6 +131,14 @@ class Dispatcher:
         if self._is_new(door, arrival):
             door.loop.run_in_executor(None, self._try, "An owner's command", run)
         return True
+
+    def door_to(self, home: Path, to: Recipient) -> Door | None:
+        """That of the bot which this profile's recipient knows. None while it is not connected."""
+        for theirs, adapter in host.adapters():
+            is_theirs = theirs.name == to.bot if to.bot else theirs == home
+            if is_theirs and adapter.platform.value == to.platform and adapter.is_connected:
+                return self._door(theirs, adapter)
+        return None
 
     def _guards(self, platform: str, homes: Sequence[Path]) -> bool:
         return any(self._profile(home).policies.current().guards(platform) for home in homes)
@@ -154,9 +166,15 @@ class Dispatcher:
 
     def _profile(self, home: Path) -> Profile:
         if home not in self._profiles:
-            with host.in_profile(home):
-                self._profiles[home] = self._calling_profile()
+            self._find_profile(home)
         return self._profiles[home]
+
+    def _find_profile(self, home: Path) -> Profile:
+        with host.in_profile(home):
+            profile = self._calling_profile()
+        profile.post = _DoorPost(self, home)
+        self._profiles[home] = profile
+        return profile
 
     def _run(self) -> None:
         is_looking = False
@@ -187,8 +205,7 @@ class Dispatcher:
                 self._try(f"Attaching the door of {adapter.platform.value}", attach)
 
     def _follow(self, home: Path) -> None:
-        with host.in_profile(home):
-            self._profiles[home] = profile = self._calling_profile()
+        profile = self._find_profile(home)
         effective = profile.policies.current()
         doors = [door for door in self._doors.copy().values() if door.home == home]
         profile.doors = {door.platform: self._health(door) for door in doors}
@@ -228,6 +245,39 @@ class Dispatcher:
             line = f"{what} failed with {type(error).__name__}. Run: hermes gensyn doctor"
             if self._said.claim(line):
                 log.error("%s", line)
+
+
+class _DoorPost:
+    """One profile's `Post`."""
+
+    def __init__(self, dispatcher: Dispatcher, home: Path) -> None:
+        self._dispatcher, self._home = dispatcher, home
+
+    def send(self, to: Recipient, text: str, *, for_owner: bool = False) -> Future[Delivery]:
+        done: Future[Delivery] = Future()
+        done.set_running_or_notify_cancel()  # Only the outbox can end it.
+        loop = host.gateway_loop()
+        if to.platform in NO_INBOX:
+            done.set_result(Delivery.CLOSED)
+        elif loop and not loop.is_closed():
+            loop.call_soon_threadsafe(self._put, to, text, done, for_owner)
+        else:
+            done.set_result(Delivery.LATER)
+        return done
+
+    def _put(self, to: Recipient, text: str, done: Future[Delivery], for_owner: bool) -> None:
+        try:
+            if door := self._dispatcher.door_to(self._home, to):
+                door.post(to, text, done.set_result, for_owner=for_owner)
+                return
+        except Exception as error:
+            log.error("Writing to a chat failed with %s", type(error).__name__)
+        done.set_result(Delivery.LATER)
+
+
+def _as_routed(message: Message, door: Door, profile: Profile) -> Message:
+    is_own = door.home == profile.home.resolve()
+    return message if is_own else replace(message, bot=door.home.name)
 
 
 def _mended(event: Any) -> dict[str, str] | None:

@@ -1,12 +1,13 @@
 """One platform of one profile: how its messages are read, and how replies are sent.
 
 As it stands, `Door` serves any platform through Hermes's adapter. A door on a platform's own client
-overrides `attach`, `read_event`, `send` and `show_typing`.
+overrides `attach`, `read_event`, `send`, `send_picture` and `show_typing`.
 """
 
 import asyncio
 import logging
 import re
+import tempfile
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -14,13 +15,15 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ...gate.access import EffectivePolicy
-from ...lobby.message import Message
+from ...lobby.message import Delivery, Message, Recipient
 from .. import host
 from ..identity import is_direct, named, sender_of
 from . import fallback
-from .outbox import Kind, Outbox, Pace
+from .outbox import ChatClosed, Kind, Outbox, Pace, Report, SlowDown
 
 log = logging.getLogger(__name__)
+
+NO_PICTURE = "The picture could not be sent here."
 
 _PING = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
 
@@ -54,6 +57,7 @@ class Door:
 
     pace: ClassVar[Pace] = Pace()
     longest: ClassVar[int] = 4000  # UTF-16 units in one message
+    longest_caption: ClassVar[int] = 0  # A longer one follows its picture as a message.
 
     def __init__(self, platform: str, home: Path, decider: Decider) -> None:
         self.platform, self.home, self.decider = platform, home, decider
@@ -105,13 +109,41 @@ class Door:
         return split(without_pings(text), self.longest)
 
     async def send(self, to: Address, part: Any, *, markdown: bool) -> None:
-        """Sends one message. Raises SlowDown if the platform asks for that."""
+        """Sends one message. Raises `SlowDown` or `ChatClosed` if the platform says so."""
         with host.in_profile(self.home):
             result = await self.adapter.send(
                 to.chat, part, reply_to=to.reply_to or None, metadata=_metadata(to)
             )
-        if not result.success:
-            raise ConnectionError
+        _require_sent(result)
+
+    async def send_picture(self, to: Address, png: bytes, caption: Any) -> None:
+        """The same for a picture. `caption` is a part from `split`, or None."""
+        with tempfile.NamedTemporaryFile(prefix="chart-", suffix=".png") as file:
+            file.write(png)
+            file.flush()
+            with host.in_profile(self.home):
+                result = await self.adapter.send_image_file(
+                    to.chat, file.name, reply_to=to.reply_to or None, metadata=_metadata(to)
+                )
+        _require_sent(result)
+
+    def address_of(self, to: Recipient) -> Address:
+        """On most platforms a user's id is also the address of their direct chat."""
+        return Address(to.chat or to.user, to.direct, to.thread)
+
+    def post(self, to: Recipient, text: str, report: Report, *, for_owner: bool) -> None:
+        """Writes with no message to answer. Call it on the event loop."""
+        address, parts = self.address_of(to), list(self.split(text, markdown=False))
+        kind = Kind.OWNER if for_owner else Kind.NOTICE
+
+        def go_on(delivery: Delivery) -> None:
+            if parts and delivery is Delivery.SENT:
+                send = partial(self.send, address, parts.pop(0), markdown=False)
+                self.outbox.put(kind, address.chat, send, direct=address.direct, report=go_on)
+            else:
+                report(delivery)
+
+        go_on(Delivery.SENT)
 
     async def show_typing(self, to: Address) -> None:
         """Some adapters go on showing it until they are told to stop, so this door does not."""
@@ -157,6 +189,25 @@ class Replies:
     def say(self, text: str) -> None:
         self._write(Kind.COMMAND, text)
 
+    def picture(self, png: bytes, caption: str) -> None:
+        door, kind = self._door, Kind.OWNER if self._for_owner else Kind.COMMAND
+        fits = len(caption.encode("utf-16-le", "replace")) <= 2 * door.longest_caption
+        parts = door.split(caption, markdown=False) if fits else ()
+        inside = parts[0] if len(parts) == 1 else None
+
+        async def send() -> None:
+            try:
+                await door.send_picture(self._to, png, inside)
+            except (SlowDown, ChatClosed):
+                raise
+            except Exception as error:  # Often the bot may write in a group, but attach nothing.
+                log.info("Sending a picture failed with %s", type(error).__name__)
+                self.say(f"{caption}\n\n{NO_PICTURE}" if inside else NO_PICTURE)
+
+        self._put(kind, send)
+        if inside is None:
+            self.say(caption)
+
     def refuse(self, text: str) -> None:
         self._write(Kind.REFUSAL, text)
 
@@ -200,6 +251,14 @@ def split(text: str, longest: int) -> list[str]:
         parts.append((part.removeprefix(" ") if start else part).strip("\n"))
         start += len(part)
     return [part for part in parts if part.strip()]
+
+
+def _require_sent(result: Any) -> None:
+    if result.success:
+        return
+    if seconds := getattr(result, "retry_after", None):
+        raise SlowDown(seconds)
+    raise ChatClosed if getattr(result, "error_kind", None) == "forbidden" else ConnectionError
 
 
 def _metadata(to: Address) -> dict[str, str] | None:

@@ -1,4 +1,4 @@
-"""Replies that wait to be sent on one platform: bounded, in order of need, and at its pace."""
+"""Messages that wait to be sent on one platform: bounded, in order of need, and at its pace."""
 
 import asyncio
 import logging
@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
+
+from ...lobby.message import Delivery
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +26,9 @@ class Kind(IntEnum):
     OWNER = 0  # anything for an owner, which waits for no limit that a crowd can use up
     ANSWER = 1
     COMMAND = 2
-    TYPING = 3
-    REFUSAL = 4
+    NOTICE = 3  # what answers nothing, such as an alert. Its writer learns how it ended
+    TYPING = 4
+    REFUSAL = 5
 
 
 # How many may wait, and for how many seconds.
@@ -33,6 +36,7 @@ _ROOM = {
     Kind.OWNER: (200, 600.0),
     Kind.ANSWER: (1000, 600.0),
     Kind.COMMAND: (500, 120.0),
+    Kind.NOTICE: (200, 60.0),
     Kind.TYPING: (50, 2.0),
     Kind.REFUSAL: (200, 30.0),
 }
@@ -55,6 +59,17 @@ class SlowDown(Exception):
         self.seconds = seconds
 
 
+class ChatClosed(Exception):
+    """The platform will take no message for this chat: it has blocked the bot, or is gone."""
+
+
+Report = Callable[[Delivery], object]
+
+
+def _unreported(_: Delivery) -> None:
+    pass
+
+
 @dataclass(slots=True)
 class _Item:
     kind: Kind
@@ -62,6 +77,7 @@ class _Item:
     gap: float
     send: Callable[[], Awaitable[object]]
     expires: float
+    report: Report
     tries: int = TRIES
 
 
@@ -83,14 +99,21 @@ class Outbox:
         return sum(self._sizes.values())
 
     def put(
-        self, kind: Kind, chat: str, send: Callable[[], Awaitable[object]], *, direct: bool
+        self,
+        kind: Kind,
+        chat: str,
+        send: Callable[[], Awaitable[object]],
+        *,
+        direct: bool,
+        report: Report = _unreported,
     ) -> None:
+        """`report` is called once, with how the message ended."""
         room, patience = _ROOM[kind]
-        if self._sizes[kind] >= room or len(self._waiting[kind].get(chat, ())) >= FOR_ONE_CHAT:
-            self._drop(kind)
-            return
         gap = self._pace.direct if direct else self._pace.group
-        item = _Item(kind, chat, gap, send, time.monotonic() + patience)
+        item = _Item(kind, chat, gap, send, time.monotonic() + patience, report)
+        if self._sizes[kind] >= room or len(self._waiting[kind].get(chat, ())) >= FOR_ONE_CHAT:
+            self._drop(item)
+            return
         self._waiting[kind].setdefault(chat, deque()).append(item)
         self._sizes[kind] += 1
         self._wake_at(0 if kind is Kind.OWNER else self._next)
@@ -110,7 +133,7 @@ class Outbox:
         for kind, chats in self._waiting.items():
             for chat, items in list(chats.items()):
                 while items and items[0].expires < now:
-                    self._drop(self._take(kind, chat).kind)
+                    self._drop(self._take(kind, chat))
                 if items and self._due(items[0]) <= now:
                     self._start(self._take(kind, chat), now)
                 if items:
@@ -161,14 +184,19 @@ class Outbox:
                 self._waiting[item.kind].setdefault(item.chat, deque()).appendleft(item)
                 self._sizes[item.kind] += 1
             else:
-                self._drop(item.kind)
+                self._drop(item)
+        except ChatClosed:
+            self._drop(item, Delivery.CLOSED)
         except Exception as error:
             # The type alone: the text of a client's error may hold the bot's token.
             log.info("Sending a reply failed with %s", type(error).__name__)
-            self._drop(item.kind)
+            self._drop(item)
+        else:
+            item.report(Delivery.SENT)
         finally:
             del self._sending[item.chat, item.kind is Kind.OWNER]
             self._wake_at(0)
 
-    def _drop(self, kind: Kind) -> None:
-        self.dropped += kind <= Kind.COMMAND
+    def _drop(self, item: _Item, delivery: Delivery = Delivery.LATER) -> None:
+        self.dropped += item.kind <= Kind.COMMAND and item.report is _unreported
+        item.report(delivery)

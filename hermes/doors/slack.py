@@ -11,10 +11,10 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from ...base.bounded import BoundedMap
-from ...lobby.message import Message
+from ...lobby.message import Message, Recipient
 from .. import host
 from .door import Address, Arrival, Door
-from .outbox import Pace, SlowDown
+from .outbox import ChatClosed, Pace, SlowDown
 
 MOST_THREADS = 4096  # in which someone may go on with no mention
 
@@ -33,6 +33,17 @@ _MARKDOWN = re.compile(
 )
 _MARKS = {"*": "_{}_", "**": "*{}*", "***": "*_{}_*", "~~": "~{}~"}
 _FENCE = "```"
+_MENTION = re.compile(r"<@([A-Z0-9]+)(?:\|[^<>]*)?>")
+# Slack's errors for a chat that will take no message from the bot.
+_CLOSED = (
+    "cannot_dm_bot",
+    "channel_not_found",
+    "is_archived",
+    "messages_tab_disabled",
+    "not_in_channel",
+    "user_disabled",
+    "user_not_found",
+)
 
 
 @dataclass(slots=True)
@@ -41,6 +52,7 @@ class _Return:
 
     team: str
     response_url: str = ""  # of a slash command, whose answer only its sender sees
+    user: str = ""  # who sent that command
     wants_status: bool = True
 
 
@@ -109,8 +121,11 @@ class SlackDoor(Door):
         user, chat = _origin(body)
         event, direct = _event(body), _is_direct(chat)
         if user and "command" in body and self._limits().permit(chat):
-            message = Message(self.platform, user, chat, _slash_text(body), direct)
-            address = Address(chat, direct, extra=_Return(team, body["response_url"]))
+            text, named = _slash_text(body), _mentioned(body.get("text") or "")
+            message = Message(
+                self.platform, user, chat, text, direct, mentioned=named, workspace=team
+            )
+            address = Address(chat, direct, extra=_Return(team, body["response_url"], user))
             return Arrival(message, address, body.get("trigger_id", ""))
         is_message = event.get("type") in ("message", "app_mention")
         if user and is_message and event.get("subtype") in _WRITTEN:
@@ -125,7 +140,8 @@ class SlackDoor(Door):
         thread = event.get("thread_ts") or ("" if direct else number)
         typed, mentions = re.subn(rf"<@{bot}(?:\|[^<>]*)?>", "", event.get("text") or "")
         typed, place = typed.strip(), (chat, thread, user)
-        is_reply = place in self._threads or event.get("parent_user_id") == bot
+        parent = event.get("parent_user_id") or ""  # who began the thread
+        is_reply = place in self._threads or parent == bot
         goes_on = is_reply and not (typed.startswith("<@") or self._limits().always_mention)
         is_edit = "edited" in event
         for_bot = (direct or mentions or goes_on) and self._limits().permit(chat) and not is_edit
@@ -145,6 +161,9 @@ class SlackDoor(Door):
             quoted=shared if text else "",
             forwarded=not text and bool(shared),
             has_attachment=bool(event.get("files")),
+            replied_user="" if parent == bot else parent,
+            mentioned=_mentioned(typed),
+            workspace=team,
         )
         address = Address(chat, direct, thread, extra=_Return(team))
         return Arrival(message, address, number, bool(for_bot), edited=is_edit)
@@ -176,6 +195,9 @@ class SlackDoor(Door):
             for part in (_mrkdwn(parts) if markdown else parts)
         ]
 
+    def address_of(self, to: Recipient) -> Address:
+        return super().address_of(to)._replace(extra=_Return(to.workspace))
+
     async def send(self, to: Address, part: str, *, markdown: bool) -> None:
         client = host.slack_workspace(self.adapter, to.extra.team)[0]
         fields = {"text": part, "mrkdwn": markdown, "link_names": False}
@@ -194,11 +216,23 @@ class SlackDoor(Door):
                 )
                 return
             except SlackApiError as error:
+                if error.response.get("error") in _CLOSED:
+                    raise ChatClosed from None
                 answer, is_sent = error.response, False
-        if answer.status_code == HTTPStatus.TOO_MANY_REQUESTS:
-            raise SlowDown(float(answer.headers.get("Retry-After", 1)))
         if not is_sent:
-            raise ConnectionError
+            raise _failure(answer)
+
+    async def send_picture(self, to: Address, png: bytes, caption: None) -> None:
+        """A file cannot be shown to one person in a channel, so a slash command's goes to them."""
+        client, chat = host.slack_workspace(self.adapter, to.extra.team)[0], to.chat
+        try:
+            if to.extra.response_url:
+                chat = (await client.conversations_open(users=to.extra.user))["channel"]["id"]
+            await client.files_upload_v2(
+                channel=chat, thread_ts=to.thread or None, file=png, filename="chart.png"
+            )
+        except SlackApiError as error:
+            raise _failure(error.response) from None
 
     async def show_typing(self, to: Address) -> None:
         """Only a thread has a status. It lasts until the reply, so it is set once."""
@@ -207,6 +241,16 @@ class SlackDoor(Door):
             await host.slack_workspace(self.adapter, to.extra.team)[0].assistant_threads_setStatus(
                 channel_id=to.chat, thread_ts=to.thread, status="is thinking..."
             )
+
+
+def _failure(answer: Any) -> Exception:
+    if answer.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+        return SlowDown(float(answer.headers.get("Retry-After", 1)))
+    return ConnectionError()
+
+
+def _mentioned(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_MENTION.findall(text)))
 
 
 def _event(body: Json) -> Json:

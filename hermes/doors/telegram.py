@@ -2,20 +2,21 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from telegram import LinkPreviewOptions, ReplyParameters, Update
 from telegram import Message as Post
-from telegram.error import BadRequest, RetryAfter
+from telegram.error import BadRequest, ChatMigrated, Forbidden, RetryAfter
 from telegram.ext import ApplicationHandlerStop, TypeHandler
 
 from ...gate.access import EffectivePolicy
 from ...lobby.message import Message
 from .. import host
 from .door import Address, Arrival, Door, split, without_pings
-from .outbox import Pace, SlowDown
+from .outbox import ChatClosed, Pace, SlowDown
 from .telegram_menu import COMMANDS, Menus
 
 GROUP = -100  # of handlers. The lowest runs first, and Hermes's are in 0
@@ -44,6 +45,7 @@ class Part(NamedTuple):
 class TelegramDoor(Door):
     # Telegram allows a bot 30 messages a second, one a second in a chat and 20 a minute in a group.
     pace = Pace(overall=0.05, direct=1.0, group=5.0, burst=3)
+    longest_caption = 1024
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -125,6 +127,8 @@ class TelegramDoor(Door):
             forwarded=bool(post.forward_origin or post.via_bot),
             unproven=bool(post.sender_chat or not sender),
             has_attachment=bool(post.effective_attachment),
+            replied_user=_person(replied.from_user) if replied and not replied.sender_chat else "",
+            mentioned=tuple(filter(None, (_person(entity.user) for entity in post.entities))),
         )
         is_by_machine = post.is_automatic_forward or getattr(sender, "is_bot", False)
         is_new = (written or post.effective_attachment) and not (is_by_machine or post.edit_date)
@@ -151,27 +155,57 @@ class TelegramDoor(Door):
         return parts
 
     async def send(self, to: Address, part: Part, *, markdown: bool) -> None:
-        reply = to.reply_to and ReplyParameters(int(to.reply_to), allow_sending_without_reply=True)
         try:
-            await self.client.bot.send_message(
-                to.chat,
-                part.html or part.plain,
-                parse_mode="HTML" if part.html else None,
-                link_preview_options=LinkPreviewOptions(is_disabled=True),
-                message_thread_id=int(to.thread) if to.thread else None,
-                reply_parameters=reply or None,
-            )
-        except RetryAfter as refusal:
-            wait = refusal.retry_after
-            raise SlowDown(wait.total_seconds() if isinstance(wait, timedelta) else wait) from None
+            with _refusals():
+                await self.client.bot.send_message(
+                    to.chat,
+                    part.html or part.plain,
+                    parse_mode="HTML" if part.html else None,
+                    link_preview_options=LinkPreviewOptions(is_disabled=True),
+                    **_within(to),
+                )
         except BadRequest:
             if not part.html:
                 raise
             await self.send(to, Part(part.plain), markdown=False)
 
+    async def send_picture(self, to: Address, png: bytes, caption: Part | None) -> None:
+        words = caption.plain if caption else None
+        with _refusals():
+            await self.client.bot.send_photo(
+                to.chat, png, words, parse_mode=None, filename="chart.png", **_within(to)
+            )
+
     async def show_typing(self, to: Address) -> None:
         topic = int(to.thread) if to.thread else None
         await self.client.bot.send_chat_action(to.chat, "typing", message_thread_id=topic)
+
+
+def _within(to: Address) -> dict[str, Any]:
+    """Where in its chat a message goes."""
+    reply = to.reply_to and ReplyParameters(int(to.reply_to), allow_sending_without_reply=True)
+    topic = int(to.thread) if to.thread else None
+    return {"message_thread_id": topic, "reply_parameters": reply or None}
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Puts Telegram's refusals into the outbox's terms."""
+    try:
+        yield
+    except RetryAfter as refusal:
+        wait = refusal.retry_after
+        raise SlowDown(wait.total_seconds() if isinstance(wait, timedelta) else wait) from None
+    except (Forbidden, ChatMigrated):
+        raise ChatClosed from None
+    except BadRequest as error:
+        if re.search("(?i)(chat|thread) not found", error.message):
+            raise ChatClosed from None
+        raise
+
+
+def _person(user: Any) -> str:
+    return str(user.id) if user and not user.is_bot else ""
 
 
 def _post_in(update: Update) -> Post | None:

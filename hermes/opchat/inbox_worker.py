@@ -35,6 +35,9 @@ class _Reply:
 
     say = answer
 
+    def picture(self, png: bytes, caption: str) -> None:
+        self.say(caption)  # A thread holds only text.
+
     def refuse(self, text: str) -> None:
         pass
 

@@ -74,12 +74,16 @@ class Post:
     """One message that was sent, and the channel for its replies."""
 
     def __init__(self):
-        self.replies, self.typed, self.done = [], 0, None
+        self.replies, self.pictures, self.typed, self.done = [], [], 0, None
 
     def answer(self, text):
         self.replies.append(text)
 
     say = refuse = answer
+
+    def picture(self, png, caption):
+        self.pictures.append(png)
+        self.replies.append(caption)
 
     def typing(self):
         self.typed += 1
