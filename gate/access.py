@@ -6,16 +6,19 @@ the file lets no stranger into Hermes, and shuts no owner out.
 
 import logging
 import re
+import sys
+import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..base import forks
 from ..base.decoding import decode
 from ..base.stored import JsonFile, StoreError
 from ..policy.decide import Allow, decide
 from ..policy.denials import Failure
 from ..policy.file import BLOCKED, DEFAULT, GUEST, OWNER, Policy, PolicyError, PolicySource
-from ..policy.file.callers import CHAT_PLATFORM, Caller, is_anonymous
+from ..policy.file.callers import CHAT_PLATFORM, DISCORD_ROLE, Caller, is_person
 from ..policy.file.model import Gateway
 from ..policy.file.syntax import MAX_BYTES
 from ..policy.text import reveal
@@ -72,9 +75,7 @@ class EffectivePolicy:
             return False
         if platform in self.policy.gateway.public or platform == CHAT_PLATFORM:
             return True
-        entry = who.caller.rule or who.caller.id
-        is_exact = not (is_anonymous(entry) or entry.endswith(":*"))
-        return is_exact and entry in self.policy.callers
+        return is_person(who.rule) or who.rule.startswith(DISCORD_ROLE)
 
 
 class PolicyWatcher:
@@ -86,8 +87,28 @@ class PolicyWatcher:
         self._file = settings.data_dir() / RECORD_FILE
         self._good: EffectivePolicy | None = None
         self._last_broken: tuple[object, EffectivePolicy] | None = None
+        self._lock = forks.Lock()
+        self._latest: EffectivePolicy | None = None
+        self._stamp: object = None  # of the large file that an event loop last saw
 
     def current(self) -> EffectivePolicy:
+        """Every chat stalls while an event loop waits. So there, a change to a large file is read
+        by a thread, and the policy before it stands until that is done.
+        """
+        latest = self._latest
+        if not (latest and _on_event_loop() and (stamp := self._source.stamp_if_large())):
+            return self._read()
+        if stamp != self._stamp:
+            threading.Thread(target=self._read, name="delphi-policy", daemon=True).start()
+            self._stamp = stamp
+        return latest
+
+    def _read(self) -> EffectivePolicy:
+        with self._lock:
+            self._latest = latest = self._effective()
+        return latest
+
+    def _effective(self) -> EffectivePolicy:
         try:
             policy = self._source.current()
         except PolicyError as error:
@@ -145,6 +166,17 @@ class PolicyWatcher:
         effective = EffectivePolicy(policy, self._home, problem, everywhere=last is None)
         self._last_broken = (problem, text, last), effective
         return effective
+
+
+def _on_event_loop() -> bool:
+    # A command that has no loop should not pay for importing asyncio.
+    if (asyncio := sys.modules.get("asyncio")) is None:
+        return False
+    try:
+        asyncio.get_running_loop()
+    except (RuntimeError, AttributeError):  # the second, while another thread imports it
+        return False
+    return True
 
 
 def require_not_lost(settings: Settings, policy: Path) -> None:

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ..base import forks
 from ..base.once import Once
-from ..policy.file import DEFAULT, Policy, PolicySource
+from ..policy.decide import Allow, decide, require_not_paused
+from ..policy.denials import Denial
+from ..policy.file import BLOCKED, DEFAULT, Policy, PolicySource
 from .access import PolicyWatcher
 from .quota import Quotas
 from .settings import Settings
 from .upstream_health import UpstreamHealth
+from .whatsapp_ids import joined
 
 if TYPE_CHECKING:
     from .lease import Upstream
@@ -48,6 +51,19 @@ class Runtime:
         """
         self.last_good_policy = policy = self._source.current()
         return policy
+
+    def recheck(self, allow: Allow) -> tuple[Policy, Allow]:
+        """For work in progress: the policy of this moment, and the caller's role under it.
+
+        Raises `Denial` if they are banned or the bot is paused for them, and `PolicyError`.
+        """
+        policy = self.policy()
+        now = decide(policy, joined(policy, allow.caller, self.home))
+        if any(each.role == BLOCKED for each in (now, *now.also)):
+            raise Denial("blocked", "This caller may no longer use this bot.")
+        if now.caller.platform in policy.gateway.guarded:
+            require_not_paused(policy, now)
+        return policy, now
 
     def alert(self, topic: str, text: str, again_after: float = ALERT_AGAIN_SECONDS) -> None:
         """The one way to tell the owner of trouble. It never waits, and repeats no topic soon."""

@@ -8,6 +8,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..policy.file import BLOCKED, OWNER, Policy
 from ..policy.file.callers import Caller
@@ -17,6 +18,34 @@ _PLATFORM = "whatsapp"
 _ID = re.compile(r"whatsapp:\+?([0-9]{1,20})(?::[0-9]{1,4})?(@lid|@s\.whatsapp\.net|@c\.us)?")
 _FOLDERS = ("platforms/whatsapp/session", "whatsapp/session")
 _MAX_BYTES = 256
+# If only one file of a pair exists, the other id is found by trying the listed numbers. That takes
+# a look at the disk for each, so beyond this many it is done only for owners and bans.
+_MOST_TRIED = 100
+
+
+class _Listed(NamedTuple):
+    policy: Policy
+    rules: dict[str, dict[str, str | None]]  # a number -> its rules -> the kind of number in each
+    tried: list[str]
+
+
+_last: list[_Listed] = []
+
+
+def _listed(policy: Policy) -> _Listed:
+    """Kept for the last few policies, so that a message does not cost a walk over every member."""
+    for listed in _last[:]:
+        if listed.policy is policy:
+            return listed
+    rules: dict[str, dict[str, str | None]] = {}
+    vital = []
+    for rule, role in policy.callers.items():
+        if found := _ID.fullmatch(rule):
+            rules.setdefault(found[1], {})[rule] = found[2]
+            vital += [found[1]] if role in (OWNER, BLOCKED) else []
+    listed = _Listed(policy, rules, list(rules) if len(rules) <= _MOST_TRIED else vital)
+    _last[:] = [listed, *_last[:3]]
+    return listed
 
 
 def joined(policy: Policy, who: Caller | str, home: Path) -> Caller:
@@ -28,22 +57,28 @@ def joined(policy: Policy, who: Caller | str, home: Path) -> Caller:
     found = _ID.fullmatch(caller.id)
     if found is None:
         return caller
-    rules = {rule: m for rule in policy.callers if (m := _ID.fullmatch(rule))}
-    phone, lid = _pair(found[1], found[2], [m[1] for m in rules.values()], home)
+    listed = _listed(policy)
+    phone, lid = _pair(found[1], found[2], listed.tried, home)
+    rules = {
+        rule: (number, kind, entry.role)
+        for number in filter(None, (phone, lid))
+        for rule, kind in listed.rules.get(number, {}).items()
+        if (entry := policy.entry(rule)) and (entry := entry.in_force() or entry)
+    }
 
     def is_theirs(rule: str) -> bool:
-        number, kind = rules[rule].groups()
+        number, kind, role = rules[rule]
         if kind or number != lid:
-            return bool(number == (lid if kind == "@lid" else phone))
+            return number == (lid if kind == "@lid" else phone)
         # Bare digits mean a phone. They name a linked id only once it is tied to one, or to ban it.
-        return phone is not None or policy.callers[rule] == BLOCKED
+        return phone is not None or role == BLOCKED
 
-    def power(rule: str) -> tuple[bool, bool, int, str]:
-        role = policy.roles[policy.callers[rule]]
-        return role.name != BLOCKED, role.name == OWNER, len(role.scopes), rule
+    def power(rule: str) -> tuple[bool, bool, bool, int, str]:
+        role, has_ended = policy.roles[rules[rule][2]], policy.entry_in_force(rule) is None
+        return has_ended, role.name != BLOCKED, role.name == OWNER, len(role.scopes), rule
 
     name = f"{_PLATFORM}:{phone}@s.whatsapp.net" if phone else f"{_PLATFORM}:{lid}@lid"
-    # Where two of a person's ids have different roles, the lesser holds.
+    # Where two of a person's ids have different roles, the lesser of those in force holds.
     rule = min(filter(is_theirs, rules), key=power, default=None)
     return replace(caller, id=name, rule=rule)
 

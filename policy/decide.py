@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 from .denials import ASK_OPERATOR, Denial
-from .file import GUEST, OWNER, Policy
-from .file.callers import CHAT_PLATFORM, DEFAULT_RULE, Caller, is_anonymous
+from .file import BLOCKED, GUEST, OWNER, Entry, Policy
+from .file.callers import CHAT_PLATFORM, DEFAULT_RULE, DISCORD_ROLE, Caller, is_anonymous, is_person
 from .file.resolve import DEFAULT_KEY
 from .grants import Scope
 
@@ -20,6 +21,8 @@ class Allow:
     reason: str
     scopes: frozenset[Scope]  # all that the role has, not only those asked for
     also: tuple["Allow", ...] = ()  # others who may be the speaker, and are charged too
+    rule: str = DEFAULT_RULE  # the entry of [callers] that gave the role
+    until: date | None = None  # the role's last day
 
     @property
     def is_owner(self) -> bool:
@@ -44,25 +47,44 @@ def decide(policy: Policy, who: Caller | str, scopes: Iterable[Scope] = ()) -> A
 
 
 def _role_of(policy: Policy, caller: Caller) -> Allow:
-    rule = _rule(policy, caller)
-    role = policy.roles[policy.callers[rule]]
+    rule, entry = _entry(policy, caller)
+    role, guest = policy.roles[entry.role], policy.roles[GUEST]
     if role.name == OWNER and (is_anonymous(caller.id) or caller.unproven):
         because = "A caller whose id cannot be read is never the owner."
-        return Allow(caller, GUEST, because, policy.roles[GUEST].scopes)
+        return Allow(caller, GUEST, because, guest.scopes, rule=rule)
+    own = [x for x in (caller.rule, caller.id, *caller.groups) if x in policy.terms]
+    if role.name == OWNER and own and rule.endswith(":*"):
+        because = "This caller's entry in [callers] has ended, and that never makes an owner."
+        return Allow(caller, GUEST, because, guest.scopes, rule=rule)
     if role.name == OWNER and caller.overheard:
         because = "In a public group an owner has a guest's scopes."
-        return Allow(caller, OWNER, because, role.scopes & policy.roles[GUEST].scopes)
+        return Allow(caller, OWNER, because, role.scopes & guest.scopes, rule=rule)
     # The caller's own id stays out of this sentence: it is ours, and a model reads it.
-    own = ":" in rule and not rule.endswith(":*")
-    entry = "this caller's entry" if own else f'"{rule}"'
-    because = f"The role is {role.name}, by {entry} in [callers]."
-    return Allow(caller, role.name, because, role.scopes)
+    source = "this caller's entry" if is_person(rule) else f'"{rule}"'
+    if rule.startswith(DISCORD_ROLE):
+        source = "the entry for a Discord role"
+    because = f"The role is {entry}, by {source} in [callers]."
+    return Allow(caller, role.name, because, role.scopes, rule=rule, until=entry.until)
 
 
-def _rule(policy: Policy, caller: Caller) -> str:
-    """The exact id, then the platform, then the default."""
-    rules = (caller.rule, caller.id, f"{caller.platform}:*")
-    return next((rule for rule in rules if rule and rule in policy.callers), DEFAULT_RULE)
+def _entry(policy: Policy, caller: Caller) -> tuple[str, Entry]:
+    """The first that has not ended: the exact id, a Discord role, the platform, the default."""
+
+    def in_force(*rules: str | None) -> list[tuple[str, Entry]]:
+        return [(rule, x) for rule in rules if rule and (x := policy.entry_in_force(rule))]
+
+    if found := in_force(caller.rule, caller.id):
+        return found[0]
+    if caller.groups and (found := in_force(*(x for x in policy.groups if x in caller.groups))):
+        # Of several Discord roles a banned one holds, or else the first in the file.
+        return min(found, key=lambda each: each[1].role != BLOCKED)
+    return in_force(f"{caller.platform}:*", DEFAULT_RULE)[0]
+
+
+def require_not_paused(policy: Policy, who: Allow) -> None:
+    if policy.gateway.paused and not who.is_owner:
+        # It may be tried again, so the operator chat keeps the message until the pause is over.
+        raise Denial("paused", policy.gateway.pause_notice or "", retryable=True)
 
 
 def _require_scope(who: Allow, scope: Scope) -> None:

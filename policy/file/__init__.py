@@ -4,7 +4,7 @@
 in defaults, and `source` follows the file on disk. Imports only the rest of `policy`.
 """
 
-from .model import BLOCKED, EVERY, GUEST, OWNER, Key, Policy, Rate, Role
+from .model import BLOCKED, EVERY, GUEST, OWNER, Entry, Key, Policy, Rate, Role
 from .resolve import DEFAULT, parse
 from .source import PolicySource
 from .syntax import PolicyError
@@ -15,6 +15,7 @@ __all__ = [
     "EVERY",
     "GUEST",
     "OWNER",
+    "Entry",
     "Key",
     "Policy",
     "PolicyError",

@@ -14,12 +14,15 @@ MAX_LENGTH = 320  # an e-mail address
 # Stands for every user id on a platform that is too long or cannot be printed.
 UNREADABLE = "?"
 
+# How the rule for everyone who has one of a Discord server's roles begins.
+DISCORD_ROLE = "discord:role:"
+
 _PLATFORM = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Who is asking: an id, and what else is known of them that can take rights away.
+    """Who is asking: an id, and what else is known of them that bears on their rights.
 
     It is deliberately not a string, so that none of that is lost by passing the id alone.
     """
@@ -29,6 +32,7 @@ class Caller:
     suspects: tuple["Caller", ...] = ()  # where the speaker is in doubt: everyone it may be
     unproven: bool = False  # several people can write under this id, so it is never an owner's
     overheard: bool = False  # strangers read the answer, so an owner has only a guest's scopes
+    groups: tuple[str, ...] = ()  # the roles that their platform gives them, as "discord:role:555"
 
     @classmethod
     def of(cls, caller: object) -> "Caller":
@@ -67,6 +71,12 @@ def is_anonymous(caller: str) -> bool:
     return caller == UNKNOWN or caller.partition(":")[2] == UNREADABLE
 
 
+def is_person(rule: str) -> bool:
+    """Whether an entry of [callers] is about one person, and not about a kind of caller."""
+    is_wide = rule.endswith(":*") or rule.startswith(DISCORD_ROLE)
+    return ":" in rule and not is_wide and not is_anonymous(rule)
+
+
 # A user's id as an owner types it, for `public` and `/delphi block`.
 
 # Those that Hermes ships with. A plugin can add others.
@@ -79,6 +89,12 @@ PLATFORMS = frozenset(
 )
 
 _NUMBERED = ("telegram", "discord")
+_NUMBER = re.compile(r"-?[1-9][0-9]{0,19}")
+
+
+def needs_number(platform: str, user: str) -> bool:
+    """Whether this is no number, on a platform whose ids all are."""
+    return platform in _NUMBERED and not _NUMBER.fullmatch(user)
 
 
 def exact(platform: str, typed: str, forbidden: str = "") -> str:
@@ -90,7 +106,7 @@ def exact(platform: str, typed: str, forbidden: str = "") -> str:
     name = canonical(f"{platform}:{user.upper() if platform == 'slack' else user}")
     if is_anonymous(name) or re.search(rf"[\s*,{re.escape(forbidden)}]", user):
         problem = "That is not one exact user id."
-    elif platform in _NUMBERED and not re.fullmatch(r"-?[1-9][0-9]{0,19}", user):
+    elif needs_number(platform, user):
         problem = f"A user id on {platform} is a number, not a name."
     elif platform != "webhook" and ":" in user and user.partition(":")[0].lower() in PLATFORMS:
         problem = f"That id is from another platform than {platform}."

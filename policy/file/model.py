@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from ..bridges.model import Bridge
 from ..grants import Scope
 from ..networks import Network
+from .callers import DISCORD_ROLE
 
 OWNER = "owner"
 GUEST = "guest"
@@ -61,6 +64,28 @@ class Role:
         return name in self.bridges or EVERY in self.bridges
 
 
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What [callers] says of one caller."""
+
+    role: str
+    until: date | None = None  # its last day, in UTC
+    was: "Entry | None" = None  # under a ban: what the caller has again once it is lifted
+
+    def in_force(self) -> "Entry | None":
+        """What holds today. With None, the caller is treated as if they had no entry."""
+        if self.until is None or self.until >= today():
+            return self
+        return self.was.in_force() if self.was else None
+
+    def __str__(self) -> str:
+        return f"{self.role} until {self.until}" if self.until else self.role
+
+
 @dataclass(frozen=True)
 class Key:
     """Where a key is found and where it may go. Never the key itself."""
@@ -108,6 +133,7 @@ class Gateway:
     greeting: str | None = None
     paused: bool = False
     price: Price | None = None
+    pause_notice: str | None = None
 
     @property
     def guarded(self) -> frozenset[str]:
@@ -135,7 +161,9 @@ class Cache:
 class Policy:
     limits: Limits
     roles: Mapping[str, Role]
-    callers: Mapping[str, str]  # a caller id, "<platform>:*" or "default" -> a role's name
+    # A caller id, "<platform>:*" or "default" -> a role's name, as written. The entry may have
+    # ended, so ask `decide` for someone's role. There may be many thousands.
+    callers: Mapping[str, str]
     keys: Mapping[str, Key]
     networks: Mapping[str, Network] = field(repr=False)  # an RPC URL may be a secret
     chat: Chat
@@ -149,6 +177,43 @@ class Policy:
     accepted: frozenset[str]  # ids of doctor's warnings
     bridges: Mapping[str, Bridge]
     taint: Taint
+    terms: Mapping[str, Entry]  # the entries of `callers` that say more than a role
+    # By role and period: pools of requests that had to give way under a ceiling in [limits].
+    cut_pools: Mapping[tuple[str, str], int]
+
+    @property
+    def tiers(self) -> frozenset[str]:
+        """The operator's own roles. Room is kept for each of them wherever people wait."""
+        return frozenset(self.roles.keys() - {OWNER, GUEST, BLOCKED})
+
+    def pool(self, role: str, period: str) -> int | None:
+        """The requests that a role really has `per_minute` or `per_day`."""
+        return self.cut_pools.get((role, period), getattr(self.roles[role], f"pool_{period}"))
+
+    def entry(self, rule: str) -> Entry | None:
+        """As it is written."""
+        if rule not in self.callers:
+            return None
+        return self.terms.get(rule) or Entry(self.callers[rule])
+
+    def entry_in_force(self, rule: str) -> Entry | None:
+        entry = self.entry(rule)
+        return entry.in_force() if entry else None
+
+    @cached_property
+    def owners(self) -> tuple[str, ...]:
+        """The rules that give the owner's role. None of them has an end."""
+        return tuple(rule for rule, role in self.callers.items() if role == OWNER)
+
+    @cached_property
+    def held(self) -> frozenset[str]:
+        """The roles that some entry gives, or will give back after a ban."""
+        return frozenset(self.callers.values()) | {x.was.role for x in self.terms.values() if x.was}
+
+    @cached_property
+    def groups(self) -> tuple[str, ...]:
+        """The rules for Discord's roles, in the order of the file."""
+        return tuple(rule for rule in self.callers if rule.startswith(DISCORD_ROLE))
 
     def network(self, name: str) -> Network:
         """The built-in network with the operator's overrides."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..grants import Scope
 from ..networks import NETWORKS, Deployment, Network
-from . import bridges, callers, schema, syntax
+from . import bridges, callers, schema, shares, syntax
 from .model import (
     BLOCKED,
     EVERY,
@@ -19,12 +19,11 @@ from .model import (
     Audit,
     Cache,
     Chat,
+    Entry,
     Gateway,
     Key,
-    Limits,
     Policy,
     Price,
-    Rate,
     Role,
     Sandbox,
     Taint,
@@ -72,13 +71,14 @@ def _resolve(file: schema.File, folder: Path) -> Policy:
     keys = _keys(file.keys)
     roles = _roles(file.roles, keys)
     rules = _callers(file.callers, roles)
-    _check_spelling("roles", set(roles) - set(rules.values()), BUILT_IN_ROLES)
+    terms = {rule: entry for rule, entry in file.callers.items() if entry.until or entry.was}
+    held = {*rules.values(), *(entry.was.role for entry in terms.values() if entry.was)}
+    _check_spelling("roles", set(roles) - held, BUILT_IN_ROLES)
     named = {name for role in roles.values() for name in role.keys}
     _check_spelling("keys", set(keys) - named, (DEFAULT_KEY.name,))
     _check_names("bridges", file.bridges)
     declared = bridges.resolve(file, keys, folder)
-    limits = Limits(file.limits.per_minute, file.limits.per_day, file.limits.store)
-    others = [roles[name] for name in set(rules.values()) - {OWNER} if roles[name].scopes]
+    limits, non_owners, cut_pools = shares.divide(file.limits, roles, rules)
     return Policy(
         limits=limits,
         roles=MappingProxyType(roles),
@@ -88,10 +88,8 @@ def _resolve(file: schema.File, folder: Path) -> Policy:
         chat=Chat(**dict(file.chat)),
         sandbox=Sandbox(file.sandbox.backend),
         audit=Audit(_path(file.audit.file, folder, "audit", "file")),
-        non_owners=Rate(
-            _together((role.pool_per_minute for role in others), limits.per_minute * 2 // 3),
-            _together((role.pool_per_day for role in others), limits.per_day * 3 // 4),
-        ),
+        non_owners=non_owners,
+        cut_pools=cut_pools,
         gateway=Gateway(
             frozenset(file.gateway.guard),
             frozenset(file.gateway.public),
@@ -102,6 +100,7 @@ def _resolve(file: schema.File, folder: Path) -> Policy:
             file.gateway.greeting,
             file.gateway.paused,
             _price(file),
+            file.gateway.pause_notice,
         ),
         cache=Cache(file.cache.market_seconds, file.cache.price_seconds, file.cache.stale_seconds),
         links=file.text.links,
@@ -113,6 +112,7 @@ def _resolve(file: schema.File, folder: Path) -> Policy:
             frozenset(file.taint.allow),
             MappingProxyType({job: frozenset(tools) for job, tools in file.taint.jobs.items()}),
         ),
+        terms=MappingProxyType(terms),
     )
 
 
@@ -126,14 +126,6 @@ def _price(file: schema.File) -> Price | None:
             problem = "pool_spend_per_day needs the price of tokens. Add a [gateway.price] table."
             raise MistakeError(problem, "roles", name, "pool_spend_per_day")
     return None
-
-
-def _together(pools: Iterable[int | None], ceiling: int) -> int:
-    """What all non-owners may spend: `ceiling`, so that their pools do not eat the owner's share.
-
-    If the operator set one pool above the ceiling, they meant it, and their number is kept.
-    """
-    return max([ceiling, *(pool or 0 for pool in pools)])
 
 
 def _check_names(table: str, names: Iterable[str]) -> None:
@@ -198,19 +190,33 @@ def _with_copies(role: Role) -> Role:
     return replace(role, copies_per_minute=max(_COPIES_PER_MINUTE, role.per_minute))
 
 
-def _callers(table: Mapping[str, str], roles: Mapping[str, Role]) -> dict[str, str]:
-    for rule, role in table.items():
-        if problem := _rule_problem(rule):
+def _callers(table: Mapping[str, Entry], roles: Mapping[str, Role]) -> dict[str, str]:
+    for rule, entry in table.items():
+        if problem := rule_problem(rule) or entry_problem(rule, entry, roles):
             raise MistakeError(problem, "callers", rule)
-        if role not in roles:
-            raise MistakeError(unknown("role", role, roles), "callers", rule)
-        if role == OWNER and rule in _OPEN_RULES:
-            problem = f'"{rule}" is anyone, so it cannot be the owner. Name each owner by id.'
-            raise MistakeError(problem, "callers", rule)
-    return _CALLERS | dict(table)
+    return _CALLERS | {rule: entry.role for rule, entry in table.items()}
 
 
-def _rule_problem(rule: str) -> str | None:
+def entry_problem(rule: str, entry: Entry, roles: Mapping[str, Role]) -> str | None:
+    for each in (entry, entry.was):
+        if each and each.role not in roles:
+            return unknown("role", each.role, roles)
+    if (entry.until or entry.was) and rule in _BARE_RULES:
+        return f'"{rule}" takes only the name of a role.'
+    if entry.was and entry.was.role in (OWNER, BLOCKED):
+        return f"lifting a ban cannot give the role {entry.was.role}."
+    if entry.role != OWNER:
+        return None
+    if rule in _OPEN_RULES:
+        return f'"{rule}" is anyone, so it cannot be the owner. Name each owner by id.'
+    if rule.startswith(callers.DISCORD_ROLE):
+        return "whoever runs the server hands out a Discord role, so it cannot be the owner."
+    if entry.until:
+        return "an owner cannot have an end date, since Hermes's allowlist would still name them."
+    return None
+
+
+def rule_problem(rule: str) -> str | None:
     platform, colon, user = rule.partition(":")
     if rule in _BARE_RULES:
         return None

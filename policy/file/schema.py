@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import date
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, get_args
@@ -16,7 +18,7 @@ from ..bridges.model import DELPHI_PRESET, Bridge
 from ..grants import Scope
 from ..networks import NETWORKS, Pricing
 from . import values
-from .model import MEMORY, Backend, Gateway, Links, TaintMode
+from .model import BLOCKED, MEMORY, Backend, Entry, Gateway, Links, TaintMode
 from .syntax import Document, PolicyError, unknown
 
 VERSION = 1
@@ -117,10 +119,37 @@ def _money(value: object) -> Decimal:
     return Decimal(text)
 
 
-def _greeting(value: object) -> str:
+def _announcement(value: object) -> str:
     if not 0 < len(text := _text(value)) <= 2000:
         raise ValueError("must be text of 1 to 2,000 characters")
     return text
+
+
+def _day(value: object) -> date:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", value.strip()):
+        with suppress(ValueError):
+            return date.fromisoformat(value.strip())
+    if type(value) is not date:
+        raise ValueError("must give until as a day with no time, as in until = 2027-02-01")
+    return value
+
+
+def _entry(value: object, keys: tuple[str, ...] = ("role", "until", "was")) -> Entry:
+    if not isinstance(value, dict):
+        return Entry(_word(value))
+    for key in value:
+        if key not in keys:
+            raise PydanticCustomError("word", "{text}", {"text": unknown("key", key, keys)})
+    if not isinstance(value.get("role"), str):
+        raise ValueError('must name a role, as in { role = "member", until = 2027-02-01 }')
+    role = _word(value["role"])
+    if "was" in value and role != BLOCKED:
+        raise ValueError('may have was only with role = "blocked"')
+    return Entry(
+        role,
+        _day(value["until"]) if "until" in value else None,
+        _entry(value["was"], ("role", "until")) if "was" in value else None,
+    )
 
 
 Money = Annotated[Decimal, PlainValidator(_money)]
@@ -145,8 +174,8 @@ class Table(BaseModel):
 
 
 class LimitsTable(Table):
-    per_minute: Count = 30
-    per_day: Count = 20_000
+    per_minute: Count | None = None  # Unset, they follow from the pools.
+    per_day: Count | None = None
     store: Annotated[str, PlainValidator(lambda value: values.store_url(_text(value)))] = MEMORY
 
 
@@ -216,8 +245,9 @@ class GatewayTable(Table):
     prompt: Annotated[str, PlainValidator(_file)] | None = None
     concurrent_turns: Annotated[int, _between(1, 256)] = Gateway.concurrent_turns
     history_days: Annotated[int, _between(0, 3650)] = Gateway.history_days
-    greeting: Annotated[str, PlainValidator(_greeting)] | None = None
+    greeting: Annotated[str, PlainValidator(_announcement)] | None = None
     paused: bool = False
+    pause_notice: Annotated[str, PlainValidator(_announcement)] | None = None
     price: PriceTable | None = None
 
 
@@ -251,7 +281,8 @@ def _as_written(check: Callable[[str], str]) -> PlainValidator:
 
 class SecretTable(Table):
     env: Annotated[str, _as_written(values.secret_variable)]
-    header: Annotated[str, _as_written(values.header)]
+    header: Annotated[str, _as_written(values.header)] | None = None
+    query: Annotated[str, _as_written(values.parameter)] | None = None
     seen_as: Annotated[str, _as_written(values.variable)] | None = None
     not_a_wallet: bool = False
 
@@ -264,6 +295,7 @@ class RuleTable(Table):
     rpc: list[Annotated[str, _as_written(values.rpc_method)]] | None = None
     contracts: list[Address] | None = None
     graphql: bool = False
+    only_reads: bool = False
 
 
 class BridgeTable(Table):
@@ -275,13 +307,16 @@ class BridgeTable(Table):
     pool_per_day: Count = Bridge.pool_per_day
     allow: list[RuleTable] = []
     preset: Annotated[str, _one_of("preset", [DELPHI_PRESET])] | None = None
+    scratch: bool = False
+    links: Annotated[Links, _one_of("way to show links", get_args(Links))] | None = None
+    placeholders: list[Annotated[str, _as_written(values.variable)]] = []
 
 
 class File(Table):
     version: Count = VERSION
     limits: LimitsTable = LimitsTable.model_construct()
     roles: dict[str, RoleTable] = {}
-    callers: dict[str, Annotated[str, PlainValidator(_word)]] = {}
+    callers: dict[str, Annotated[Entry, PlainValidator(lambda value: _entry(value))]] = {}
     keys: dict[str, KeyTable] = {}
     networks: dict[str, NetworkTable] = {}
     chat: ChatTable = ChatTable.model_construct()

@@ -6,9 +6,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from ...base import forks
 from .model import Policy
 from .resolve import DEFAULT, parse
 from .syntax import MAX_BYTES, PolicyError
+
+LARGE_BYTES = 32 << 10  # A file of this size takes some milliseconds to parse.
 
 
 class _Loaded(NamedTuple):
@@ -25,6 +28,7 @@ class PolicySource:
         self._name = os.fspath(path)
         self._expected = named
         self._loaded: _Loaded | None = None
+        self._loading = forks.Lock()  # so that a crowd parses a new file once
 
     def current(self) -> Policy:
         """Raises `PolicyError`. Costs one `stat` while the file is unchanged."""
@@ -35,7 +39,8 @@ class PolicySource:
                 status = self.path.stat()
             loaded = self._loaded
             if loaded is None or loaded.stamp != _stamp(status):
-                loaded = self._load()
+                with self._loading:
+                    loaded = self._load()
         except (FileNotFoundError, NotADirectoryError):
             if self._expected:
                 raise PolicyError("the file is missing. Restore it, or run: policy init") from None
@@ -46,6 +51,14 @@ class PolicySource:
             # A new one each time: raising the same exception again would grow its traceback.
             raise PolicyError(loaded.result.problem, loaded.result.line)
         return loaded.result
+
+    def stamp_if_large(self) -> tuple[int, ...] | None:
+        """Something that changes with the file, if reading it would take a while."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return _stamp(status) if status.st_size > LARGE_BYTES else None
 
     def _load(self) -> _Loaded:
         now = time.time_ns()

@@ -2,14 +2,17 @@
 
 `tomllib` decides what the text means. It keeps no positions, so a second pass over the tokens
 finds the lines.
+
+A paying community has thousands of lines under [callers], and these passes would take seconds over
+them. So a line there that has the usual form is read by one pattern, and kept from both.
 """
 
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...base.decoding import decode
 from . import callers
@@ -48,7 +51,8 @@ def unknown(kind: str, word: object, known: Iterable[str]) -> str:
     return f"unknown {kind}{shown}. {hint}"
 
 
-MAX_BYTES = 1 << 20
+MAX_BYTES = 4 << 20
+MAX_OTHER_CHARACTERS = 1 << 20  # outside the plain lines of [callers]
 MAX_DEPTH = 8
 
 Place = tuple[str | int, ...]
@@ -68,10 +72,36 @@ _TOKEN = re.compile(
 )
 
 
+_CALLERS_HEADER = re.compile(r"\[[ \t]*callers[ \t]*\]", re.IGNORECASE | re.ASCII)
+PLAIN_LINE = re.compile(
+    r"""
+    [ \t]*+ " (?P<rule> [\w.-]{1,64}+ : [ !\#-\[\]-~]{1,320}+ ) " [ \t]*+ = [ \t]*+
+    (?P<value> "[\w -]{0,64}+" | \{ [\w ",={}-]{0,200} \} )
+    [ \t]*+ (?P<comment> \# [^\n]*+ )? (?= \n | \Z )
+    """,
+    re.VERBOSE | re.ASCII,
+)
+
+
+class PlainLine(NamedTuple):
+    """One line under [callers], as in `"telegram:7" = { role = "member", until = 2027-02-01 }`."""
+
+    rule: str
+    value: Any  # Lines that say the same share one.
+    line: int
+
+
+@dataclass
+class CallerLines:
+    plain: list[PlainLine] = field(default_factory=list)
+    last: int | None = None  # the line on which the last entry ends, if there is a header
+
+
 @dataclass(frozen=True)
 class Document:
-    tables: dict[str, Any]
+    tables: dict[str, Any]  # Until it is folded, the plain lines are not among them.
     lines: dict[Place, int]
+    callers: CallerLines
 
     def line(self, place: Place) -> int | None:
         """The line of `place`, or of the nearest table around it."""
@@ -82,9 +112,10 @@ class Document:
 
 def read(data: bytes) -> Document:
     if len(data) > MAX_BYTES:
-        raise PolicyError("the file is larger than 1 MiB.")
+        raise PolicyError("the file is larger than 4 MiB.")
     # A stray byte does no harm in a comment. Anywhere else, `_tokens` refuses it.
-    tokens = list(_tokens(re.sub(r"\r\n?", "\n", decode(data, "replace"))))
+    entries = CallerLines()
+    tokens = list(_tokens(as_text(data), entries))
     text = "".join(piece for piece, _ in tokens)
     try:
         tables = tomllib.loads(text)
@@ -92,31 +123,73 @@ def read(data: bytes) -> Document:
         raise _syntax_error(str(error), text) from None
     if not tables:
         raise PolicyError("the file is empty. To run on the defaults, write: version = 1")
-    return Document(tables, _Locator(tokens).run())
+    return Document(tables, _Locator(tokens).run(), entries)
 
 
-def _tokens(text: str) -> Iterator[tuple[str, int]]:
-    """Drop comments, make every blank a space, and refuse what would make `tomllib` slow."""
-    line, depth, dots = 1, 0, 0
-    for match in _TOKEN.finditer(text):
-        piece = match[0]
+def as_text(data: bytes) -> str:
+    return re.sub(r"\r\n?", "\n", decode(data, "replace"))
+
+
+def _tokens(text: str, entries: CallerLines) -> Iterator[tuple[str, int]]:
+    """Drop comments, make every blank a space, and refuse what would make `tomllib` slow.
+
+    The plain lines of [callers] go to `entries`, and leave empty lines behind.
+    """
+    line, depth, dots, at, skipped = 1, 0, 0, 0, 0
+    is_line_start, in_callers = True, False
+    values: dict[str, Any] = {}
+    while match := _TOKEN.match(text, at):
+        if in_callers and is_line_start and not depth:
+            start, first = at, line
+            while (plain := PLAIN_LINE.match(text, at)) and (
+                value := _plain_value(plain["value"], values)
+            ):
+                entries.plain.append(PlainLine(plain["rule"], value, line))
+                entries.last, at, line = line, plain.end() + 1, line + 1
+            if at > start:
+                skipped += at - start
+                yield "\n" * (line - first), first
+                continue
+        piece, at = match[0], match.end()
+        if at - skipped > MAX_OTHER_CHARACTERS:
+            raise PolicyError("the file is larger than 1 MiB, not counting its list of callers.")
         if match.lastgroup:
             yield " ", line
             continue
+        if piece == "[" and is_line_start and not depth:
+            in_callers = bool(_CALLERS_HEADER.match(text, match.start()))
+        is_line_start = piece == "\n"
+        if in_callers and not is_line_start:
+            entries.last = line + piece.count("\n")
         depth = max(0, depth + (piece in "[{") - (piece in "]}"))
         dots = 0 if piece in "\n=," else dots + (piece == ".")
         if max(depth, dots) > MAX_DEPTH:
             raise PolicyError(f"nested more than {MAX_DEPTH} deep.", line)
-        if len(piece) > 4096:
-            raise PolicyError("a value is longer than 4,096 characters, or a quote is open.", line)
-        if "\ufffd" in piece:
-            raise PolicyError("this is not UTF-8. Save the file as UTF-8.", line)
-        if piece in "\u201c\u201d\u2018\u2019":
-            raise PolicyError('a curly quote. Use straight quotes: "', line)
-        if piece == "`":
-            raise PolicyError("a backtick. Remove the Markdown fence around the text.", line)
+        _check_piece(piece, line)
         yield piece, line
         line += piece.count("\n")
+
+
+def _check_piece(piece: str, line: int) -> None:
+    if len(piece) > 4096:
+        raise PolicyError("a value is longer than 4,096 characters, or a quote is open.", line)
+    if "\ufffd" in piece:
+        raise PolicyError("this is not UTF-8. Save the file as UTF-8.", line)
+    if piece in "\u201c\u201d\u2018\u2019":
+        raise PolicyError('a curly quote. Use straight quotes: "', line)
+    if piece == "`":
+        raise PolicyError("a backtick. Remove the Markdown fence around the text.", line)
+
+
+def _plain_value(text: str, known: dict[str, Any]) -> Any:
+    """None leaves the line to the usual passes, which name a mistake and fold letter case."""
+    if text not in known:
+        try:
+            is_usual = text.startswith('"') or (text.islower() and text.count("{") <= 2)
+            known[text] = tomllib.loads(f"value = {text}")["value"] if is_usual else None
+        except tomllib.TOMLDecodeError:
+            known[text] = None
+    return known[text]
 
 
 def _syntax_error(message: str, text: str) -> PolicyError:
@@ -140,7 +213,9 @@ class _Locator:
     """Walks the tokens of a document that `tomllib` has accepted."""
 
     def __init__(self, tokens: list[tuple[str, int]]) -> None:
-        self._tokens = [("\n", 0), *(t for t in reversed(tokens) if t[0] != " ")]
+        # The plain lines of [callers] have left tokens of several line ends.
+        kept = (("\n" if x[0] == "\n" else x, n) for x, n in reversed(tokens) if x != " ")
+        self._tokens = [("\n", 0), *kept]
         self._lines: dict[Place, int] = {}
         self._arrays: dict[Place, int] = {}  # array of tables -> its newest index
 
@@ -238,7 +313,23 @@ def fold(document: Document) -> Document:
             return items
         return value
 
-    return Document(copy(document.tables, (), ()), lines)
+    tables = copy(document.tables, (), ())
+    _add_plain_lines(tables, lines, document.callers.plain)
+    return Document(tables, lines, document.callers)
+
+
+def _add_plain_lines(
+    tables: dict[str, Any], lines: dict[Place, int], plain: list[PlainLine]
+) -> None:
+    if not plain:
+        return
+    entries = tables["callers"]
+    for rule, value, line in plain:
+        if (name := _caller(rule)) in entries:
+            raise PolicyError("this key is given twice.", max(line, lines["callers", name]))
+        entries[name], lines["callers", name] = value, line
+    # Their order decides between a person's Discord roles.
+    tables["callers"] = dict(sorted(entries.items(), key=lambda x: lines["callers", x[0]]))
 
 
 def folded(key: str, table: Place) -> str:
@@ -252,6 +343,8 @@ def folded(key: str, table: Place) -> str:
 def _caller(key: str) -> str:
     platform, colon, user = key.partition(":")
     name = f"{platform.strip().lower()}{colon}{user.strip()}"
+    if name.lower().startswith(callers.DISCORD_ROLE):
+        name = callers.DISCORD_ROLE + name[len(callers.DISCORD_ROLE) :].strip()
     spelled = callers.canonical(name)
     # An id that cannot be matched stays as it is, for `resolve` to refuse.
     return name if callers.is_anonymous(spelled) else spelled
