@@ -126,6 +126,17 @@ CODES = {
         "The person has as many watches as their role's `watches` allows",
         "You have as many watches as you can. Send /delphi watches, and remove one.",
     ),
+    "no_watches": Code(
+        "forbidden",
+        "The role allows no watch or lacks the scope `markets` or `chain`, or the lobby cannot"
+        " write to this caller directly",
+        "You cannot set a watch here. If you need one, ask the bot's operator.",
+    ),
+    "watch_store": Code(
+        "config",
+        "The lobby's `watches.db` cannot be used",
+        "Watches do not work right now. Please try again later.",
+    ),
     "backstop": Code(
         "forbidden", "Hermes began a turn for a non-owner of a guarded platform, and got no model"
     ),
