@@ -27,8 +27,13 @@ provides_hooks:
   - post_llm_call
   - on_session_end
   - subagent_start
+  - subagent_stop
+  - post_tool_call
+  - transform_llm_output
 provides_middleware:
   - llm_execution
+  - tool_request
+  - tool_execution
 optional_env:
   - name: DELPHI_API_ACCESS_KEY
     description: Key for Delphi's REST API. Quotes and history work without it.

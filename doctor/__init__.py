@@ -64,7 +64,7 @@ def examine(
         network = settings.network()
     if expect and not broken:
         with _contained("lock", checks):
-            checks.append(lock.compare_lock(expect, lock.lock_entries(settings, policy)))
+            checks.extend(lock.checks(expect, lock.lock_entries(settings, policy)))
     # Online, the defaults could send a key for a network that the operator's file forbids.
     for name in (*MODULES, "online") if online and not broken else MODULES:
         with _contained(name, checks):

@@ -11,7 +11,6 @@ from __future__ import annotations
 import json
 import logging
 import math
-import re
 from collections.abc import Callable, Mapping
 from contextvars import copy_context
 from functools import partial
@@ -21,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import host
 from .doors import fallback
-from .identity import CRON, UNKNOWN, Callers, Identity, named
+from .identity import CRON, UNKNOWN, Callers, Identity, job_of, named
 
 if TYPE_CHECKING:
     from ..gate.access import EffectivePolicy
@@ -31,7 +30,6 @@ log = logging.getLogger(__name__)
 
 JOBS_FILE = "cron/jobs.json"
 
-_JOB_SESSION = re.compile(r"cron_(.+)_\d{8}_\d{6}")
 # What Hermes gives as the platform of a turn that is in no chat.
 _NO_CHAT = ("", "cli", "tui", "desktop", "acp", "curator", "subagent")
 # The senders that Hermes makes up when the owner's terminal or job continues in a chat.
@@ -76,6 +74,20 @@ def doubtful_jobs(effective: EffectivePolicy) -> list[ScheduledJob]:
     return found
 
 
+def job_names(home: Path, job_id: str) -> list[str]:
+    """The id and the name of a job, by either of which the policy may know it."""
+    return [job_id, *(str(job.get("name")) for job in _jobs(home) if job.get("id") == job_id)]
+
+
+def owner_of_job(effective: EffectivePolicy, job_id: str) -> str | None:
+    """The job's creator, if Hermes recorded one and they are an owner now."""
+    for job in _jobs(effective.home):
+        creator = _creator(job) if job.get("id") == job_id and _origin(job).get("user_id") else None
+        if creator and effective.person(creator).is_owner:
+            return creator
+    return None
+
+
 def register(ctx: Any, callers: Callers, calling_profile: Callable[[], Profile]) -> None:
     ctx.register_middleware("llm_execution", partial(_ask_model, callers, calling_profile))
 
@@ -99,7 +111,7 @@ def _ask_model(
         # The type alone: an exception's text may hold a user's words.
         log.error("The backstop failed with %s. Run: hermes gensyn doctor", type(error).__name__)
         stop = not all(context.run(_was_let_in, each) for each in people)
-    return _silence() if stop else next_call(request)
+    return canned_response("[SILENT]") if stop else next_call(request)
 
 
 def _refuses(profile: Profile, people: list[str], alert: str) -> bool:
@@ -138,8 +150,8 @@ def _job_creators(hook: Mapping[str, Any]) -> list[str]:
     if hook.get("platform") != CRON:
         return []  # a subagent of a job that was allowed
     jobs = _jobs(host.current_home())
-    session = _JOB_SESSION.fullmatch(str(hook.get("session_id")))
-    found = [job for job in jobs if session and job.get("id") == session[1]]
+    running = job_of(hook.get("session_id"))
+    found = [job for job in jobs if running and job.get("id") == running]
     # A compression renames the session, but only of a job whose first request was allowed.
     # Any other job that cannot be found may be any of them.
     if not found and hook.get("api_call_count", 1) <= 1:
@@ -183,9 +195,8 @@ def _audit(effective: EffectivePolicy, outsider: str) -> None:
     audit.note(effective.policy, who, audit.TURN, Denial("backstop"), steps=0, tokens=0)
 
 
-def _silence() -> SimpleNamespace:
-    """A finished response that says to send nothing, readable in each of Hermes's wire formats."""
-    text = "[SILENT]"
+def canned_response(text: str) -> SimpleNamespace:
+    """A finished response in place of the model's, readable in each of Hermes's wire formats."""
     message = SimpleNamespace(role="assistant", content=text, tool_calls=None)
     item = SimpleNamespace(
         type="message",

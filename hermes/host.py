@@ -4,11 +4,13 @@ Hermes moves its internals between releases, so each name is looked up when it i
 feature rather than by version. Importing this module imports nothing of Hermes.
 """
 
+import json
 import os
 import re
+import sqlite3
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import Context, copy_context
 from functools import cache
 from importlib import import_module
@@ -33,7 +35,7 @@ class PrivateName(NamedTuple):
 
 _CLIENTS = {"telegram": "_app", "discord": "_client", "slack": "_app"}
 
-# What `internal` gives: by the part of the lobby that needs it, and then by module.
+# What `internal` gives: by the part of the plugin that needs it, and then by module.
 _INTERNAL = {
     "model": {
         "agent.auxiliary_client": "resolve_provider_client _refresh_provider_credentials",
@@ -61,6 +63,12 @@ _INTERNAL = {
         "tools.schema_sanitizer": "strip_pattern_and_format strip_slash_enum",
     },
     "bedrock_converse": {"agent.bedrock_adapter": "call_converse"},
+    "taint": {
+        "tools.approval": (
+            "is_approval_bypass_active get_current_session_key _gateway_notify_cbs"
+            " _is_gateway_approval_context _is_interactive_cli"
+        ),
+    },
     "toolsets": {
         "agent.web_search_registry": "get_provider get_active_extract_provider",
         "hermes_cli.plugins": "get_plugin_manager",
@@ -113,6 +121,23 @@ class GatewayBinding(NamedTuple):
     key: str
 
 
+class GatewaySession(NamedTuple):
+    """The conversation that a chat, a thread or a person in a group is in now."""
+
+    id: str
+    key: str
+    origin: Any  # the `SessionSource` of its first message
+
+
+class StoredSession(NamedTuple):
+    """A conversation as Hermes's database has it."""
+
+    platform: str
+    user: str
+    started: float
+    continues: str | None  # the conversation that it was branched, compressed or delegated from
+
+
 def missing_names(platforms: Iterable[str]) -> list[PrivateName]:
     """The names that these platforms' doors need and the installed Hermes lacks.
 
@@ -134,7 +159,7 @@ def internal(name: str) -> Any:
 
 
 def missing_internals(*parts: str) -> list[str]:
-    """The names that these parts of the lobby need and this Hermes lacks. It imports Hermes."""
+    """The names that these parts of the plugin need and this Hermes lacks. It imports Hermes."""
     missing = []
     for name, (module, part) in _MODULES.items():
         try:
@@ -279,6 +304,60 @@ def session() -> GatewayBinding:
     )
 
 
+def places() -> list[str]:
+    """The chat and the thread that the gateway bound for the message being handled."""
+    names = ("HERMES_SESSION_CHAT_ID", "HERMES_SESSION_THREAD_ID")
+    return [str(value) for name, value in copy_context().items() if name.name in names and value]
+
+
+def why_not_ask() -> str | None:
+    """Why a hook's `approve` would reach no person now. None if Hermes would ask one.
+
+    Hermes tells a hook neither that it will say yes by itself, nor that it has nobody to ask.
+    """
+    if internal("is_approval_bypass_active")():
+        return "Hermes's approvals are off (/yolo, --yolo, -z or approvals.mode)"
+    if internal("_is_gateway_approval_context")():
+        if internal("get_current_session_key")() in internal("_gateway_notify_cbs"):
+            return None
+    elif gateway():
+        # Hermes 0.19 takes every chat for a scheduled job once one has run in the gateway.
+        return "Hermes cannot ask here. On Hermes 0.19 that is so once a scheduled job has run"
+    elif internal("_is_interactive_cli")() and (front_end() == "acp" or _prompt_is_running()):
+        return None
+    return "there is nobody here to ask"
+
+
+def _prompt_is_running() -> bool:
+    """`hermes chat -q` calls itself interactive too, and has no prompt to ask in."""
+    current = sys.modules.get("prompt_toolkit.application.current")
+    return bool(current and current.get_app_or_none())
+
+
+def terminal_session() -> str | None:
+    """The id of the conversation in the interactive command line. None anywhere else."""
+    return getattr(internal("get_plugin_manager")()._cli_ref, "session_id", None)
+
+
+def stored_session(home: Path, session: str) -> StoredSession | None:
+    """None if the profile has no such conversation. No hook says that one is a branch."""
+    file = home / "state.db"
+    if not file.exists():
+        return None
+    query = (
+        "SELECT source, user_id, started_at, parent_session_id, model_config"
+        " FROM sessions WHERE id = ?"
+    )
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+        row = database.execute(query, (session,)).fetchone()
+    if row is None:
+        return None
+    platform, user, started, parent, settings = row
+    # Newer Hermes also names as a parent the conversation that /new has ended.
+    is_new = parent and json.loads(settings or "{}").get("_reset_from") == parent
+    return StoredSession(platform, user or "", started, None if is_new else parent)
+
+
 def _is_gateway_or_its_child() -> bool:
     """Importing `gateway.run` sets the mark, and 0.21 imports it at the owner's terminal too."""
     if _MARKED_AT_LOAD or not os.environ.get(_GATEWAY_MARK):
@@ -396,7 +475,13 @@ def homes_of(source: Any) -> list[Path]:
 
 def session_origins() -> list[Any]:
     """Where each of Hermes's conversations began, newest first."""
-    return [x.origin for x in gateway().session_store.list_sessions() if x.origin]
+    return [x.origin for x in gateway_sessions()]
+
+
+def gateway_sessions() -> list[GatewaySession]:
+    """Newest first."""
+    entries = gateway().session_store.list_sessions()
+    return [GatewaySession(x.session_id, x.session_key, x.origin) for x in entries if x.origin]
 
 
 def version() -> str | None:

@@ -11,8 +11,10 @@ So a user is named only where both agree. Anything less is `unknown`, which is n
 person that it may be is then a suspect: all of them must be allowed, and all are charged.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from contextvars import Context, ContextVar, copy_context
+from copy import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..base import forks
@@ -38,12 +40,13 @@ _INTERJECTIONS = (
 # Anyone can write under another's name on these, or all senders have one name.
 _UNCERTAIN = ("email", "sms", "webhook", "msgraph_webhook", "api_server", "opchat")
 
+_JOB_SESSION = re.compile(r"cron_(.+)_\d{8}_\d{6}")
+
 # The front end that each `platform` of a person at this machine must be running in.
 _FRONT_ENDS = {"cli": "cli", "tui": "tui", "desktop": "tui", "acp": "acp"}
 
-# The sender of the message being dispatched. Hermes 0.19 binds nobody for a slash command.
-_SENDER: ContextVar[tuple[str, str]] = ContextVar("delphi_sender", default=("", ""))
-_IN_PRIVATE: ContextVar[bool] = ContextVar("delphi_in_private", default=False)
+# The source of the message being dispatched. Hermes 0.19 binds nobody for a slash command.
+_SOURCE: ContextVar[object] = ContextVar("delphi_source", default=None)
 
 
 class Identity(NamedTuple):
@@ -54,6 +57,8 @@ class Identity(NamedTuple):
     context: Context | None = None
     # Of a slash command: the name cannot be forged, and nobody else reads the answer.
     direct: bool = False
+    # The id of the scheduled job that is running, if it is known.
+    job: str = ""
 
     def charged(self) -> "Caller":
         """The caller to give the gate, which then decides for each suspect too."""
@@ -94,9 +99,10 @@ class Callers:
         return _identify(self._turns.get(_text(task_id) or _text(session_id)))
 
     def of_command(self) -> Identity:
-        platform, user = _SENDER.get() if any(_SENDER.get()) else host.session()[:2]
+        sender = sender_of(_SOURCE.get())
+        platform, user = sender if any(sender) else host.session()[:2]
         if platform and user:
-            direct = _IN_PRIVATE.get() and platform not in _UNCERTAIN
+            direct = is_direct(_SOURCE.get()) and platform not in _UNCERTAIN
             return Identity(f"{platform}:{user}", direct=direct)
         if platform:
             return _doubt((platform, ""))
@@ -104,9 +110,7 @@ class Callers:
         return who._replace(direct=who.caller == LOCAL)
 
     def _message_arrives(self, event: Any = None, **_: object) -> None:
-        source = getattr(event, "source", None)
-        _SENDER.set(sender_of(source))
-        _IN_PRIVATE.set(is_direct(source))
+        _SOURCE.set(copy(getattr(event, "source", None)))
 
     def _turn_begins(self, **hook: object) -> None:
         session_id = _text(hook.get("session_id"))
@@ -154,6 +158,17 @@ class Callers:
             _remember(self._children, _text(hook.get("child_session_id")), child)
 
 
+def command_source() -> object:
+    """The source of the gateway message that a slash command came in. None at the terminal."""
+    return _SOURCE.get()
+
+
+def job_of(session_id: object) -> str:
+    """The id of the scheduled job that a session was made for. Empty if its name does not say."""
+    found = _JOB_SESSION.fullmatch(_text(session_id))
+    return found[1] if found else ""
+
+
 def sender_of(source: object) -> tuple[str, str]:
     """The platform and the user id of a gateway message."""
     platform = getattr(getattr(source, "platform", None), "value", None)
@@ -173,7 +188,7 @@ def named(platform: str, user: str) -> str:
 def _identify(turn: _Turn | None) -> Identity:
     session = host.session()
     # Only a /background task has a sender and no binding.
-    platform, user = session[:2] if session.platform else _SENDER.get()
+    platform, user = session[:2] if session.platform else sender_of(_SOURCE.get())
     if turn is None:
         return _doubt((platform, user))
     if turn.platform == "subagent":
@@ -187,7 +202,7 @@ def _identify(turn: _Turn | None) -> Identity:
     if session.platform:
         return _doubt((session.platform, session.user))
     if turn.platform == "cron":
-        return Identity(CRON)
+        return Identity(CRON, job=job_of(turn.session_id))
     front_end = _FRONT_ENDS.get(turn.platform)
     return _at_this_machine(front_end if front_end == host.front_end() else None)
 

@@ -14,6 +14,7 @@ from . import backstop, bridged, doors
 from .host import offer_lobby_task
 from .identity import Callers, Identity
 from .settings import HermesSettings
+from .taint.hooks import Guard
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
@@ -42,6 +43,7 @@ class Plugin:
             ctx.register_hook(event, callback)
         doors.register(ctx, self._calling_profile, _tell_owner_what_to_run)
         backstop.register(ctx, self._callers, self._calling_profile)
+        Guard(self._callers, self._calling_profile).register(ctx)
         for schema in json.loads((HERE / "tools.json").read_bytes()):
             ctx.register_tool(
                 name=schema["name"],
@@ -104,7 +106,18 @@ class Plugin:
 
     def _call(self, tool: str, arguments: Any, who: Identity) -> str:
         self._settings.require_enabled()
+        if who.job:
+            who = self._for_job(who)
         return self._all_profiles().delphi().call_json(tool, arguments, who.charged())
+
+    def _for_job(self, who: Identity) -> Identity:
+        """A job that an owner made runs as they would, unless the policy blocks every job."""
+        from ..policy.file import BLOCKED
+
+        effective = self._calling_profile().policies.current()
+        if effective.person(who.caller).role == BLOCKED:
+            return who
+        return who._replace(caller=backstop.owner_of_job(effective, who.job) or who.caller)
 
     async def _command(self, words: str = "", **_: object) -> str:
         """A command may import the library and wait on the network, so it leaves the event loop."""

@@ -56,6 +56,11 @@ class ChatSent(Result):
 
 
 class ChatMessage(Result):
+    """It is a box too: whoever runs the chat server writes what the model reads here."""
+
+    untrusted_text: Literal[True] = True
+    source: Literal["operator_chat"] = "operator_chat"
+    truncated: Literal[False] = False
     id: Identifier
     role: Literal["user", "hermes"]
     text: Annotated[str, AfterValidator(cleaned)]
