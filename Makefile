@@ -6,10 +6,11 @@ HERMES_VERSIONS := $(basename $(notdir $(wildcard tests/versions/*.txt)))
 .PHONY: demo test promises newest lint types bench fuzz docs plugin runtime dev clean
 
 demo: runtime
-	$(BIN)/hermes-gensyn demo
+	@mkdir -p build
+	$(BIN)/hermes-gensyn demo --chart build/demo-chart.png
 
 test: dev
-	scripts/install-system ip strace nginx chromium valkey-server systemd-analyze
+	scripts/install-system ip strace nginx chromium firefox valkey-server systemd-analyze
 	$(BIN)/pytest -n 2 --dist loadfile $(TEST_ARGS)
 
 promises:

@@ -60,6 +60,13 @@ class Message:
 
 
 @dataclass(frozen=True)
+class OwnMessage(Message):
+    """Lets a sender who got no answer to a send see that it arrived."""
+
+    client_id: str
+
+
+@dataclass(frozen=True)
 class Page:
     awaiting: bool
     messages: tuple[Message, ...]

@@ -182,7 +182,8 @@ def application(writer: Threads, reader: Threads, proxies: Sequence[Network] = (
         return JSONResponse({"sent": True, **asdict(receipt)}, headers=_HEADERS)
 
     async def poll(request: Request) -> Response:
-        found = reading.submit(reader.poll, _token(request), _cursor(request))
+        client_ids = request.query_params.get("client_ids") == "1"
+        found = reading.submit(reader.poll, _token(request), _cursor(request), client_ids)
         body = asdict(await asyncio.wrap_future(found))
         if not body["more"]:
             del body["more"]

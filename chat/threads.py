@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable
 
 from . import shares
-from .contract import ChatError, Message, Page, Receipt
+from .contract import ChatError, Message, OwnMessage, Page, Receipt
 from .database import ChatDatabase
 
 MAX_THREADS = 10_000
@@ -53,7 +53,7 @@ class Threads:
                 shares.note_sender(sql, thread, receipt.epoch, address)
             return receipt
 
-    def poll(self, token: str, since: int = 0) -> Page:
+    def poll(self, token: str, since: int = 0, client_ids: bool = False) -> Page:
         with self._database.transaction() as sql:
             row = sql.execute(
                 "SELECT id, awaiting, last_epoch FROM threads WHERE token_hash = ?",
@@ -63,13 +63,15 @@ class Threads:
                 return Page(False, (), since)
             thread, awaiting, last_epoch = row
             rows = sql.execute(
-                "SELECT id, role, text, epoch FROM messages WHERE thread = ? AND epoch > ? "
-                "ORDER BY epoch LIMIT ?",
+                "SELECT id, role, text, epoch, client_id FROM messages "
+                "WHERE thread = ? AND epoch > ? ORDER BY epoch LIMIT ?",
                 (thread, since, PAGE_MESSAGES),
             )
             messages, room = [], PAGE_BYTES
-            for fields in rows:
-                message = Message(*fields)
+            for message_id, role, text, epoch, client_id in rows:
+                message = Message(message_id, role, text, epoch)
+                if client_ids and client_id and role == "user":
+                    message = OwnMessage(message_id, role, text, epoch, client_id)
                 room -= _cost(message.text)
                 if room < 0:
                     break

@@ -1,6 +1,14 @@
 // Decides what a typed line means. A line leaves the field only once it is safe elsewhere.
 
-import { clearFieldIfItHolds, field, giveBack, SEND_COMMAND } from "./field.js";
+import {
+  asLine,
+  clearFieldIfItHolds,
+  field,
+  fieldSource,
+  giveBack,
+  originalOf,
+  SEND_COMMAND,
+} from "./field.js";
 import { printThread } from "./replies.js";
 import { answerToReset, askToReset, stay } from "./reset.js";
 import { print, printQuestion, printTyped } from "./screen.js";
@@ -59,11 +67,29 @@ export function runTyped(line) {
   } else if (prefix || accepted) {
     const text = line.slice(prefix?.length);
     printTyped(prefix ?? "hermes ", text);
-    if (send(text, prefix ? line : `hermes ${line}`)) clearFieldIfItHolds(line);
+    const kept = send(text, prefix ? line : `hermes ${line}`, originalOf(line));
+    // A bare "hermes" would make a message of the next command.
+    if (kept || !text) clearFieldIfItHolds(line);
     else giveBack(line);
   } else {
     offerToSend(line);
   }
+}
+
+/** A failure puts its line back in the field, selected, but a tap undoes the selection. This finds
+ * a whole command that was then typed into that line. An added word would have a space beside it. */
+export function commandInLeftover() {
+  const from = fieldSource();
+  if (!from) return undefined;
+  const line = asLine(field.value);
+  const added = line.length - from.line.length;
+  for (let at = 0; added > 0 && at <= from.line.length; at++) {
+    const part = line.slice(at, at + added);
+    const isCommand = COMMANDS.has(part.toLowerCase()) || SEND_COMMAND.test(part);
+    const rest = line.slice(0, at) + line.slice(at + added);
+    if (isCommand && part === part.trim() && rest === from.line) return part;
+  }
+  return undefined;
 }
 
 /** @param {string} line */
@@ -72,7 +98,7 @@ function offerToSend(line) {
   const cause = /^chat\s/i.test(line) ? NOT_CHAT : `Unknown command. ${USAGE}`;
   const withdraw = printQuestion(`${cause} Press Enter again to send your text to Hermes.`, {
     "Send as a message": () => {
-      const edited = field.value.trim() || line;
+      const edited = asLine(field.value) || line;
       offer = { line: edited, withdraw };
       runTyped(edited);
     },

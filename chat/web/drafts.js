@@ -3,7 +3,8 @@
 // Each page saves under a key of its own, and holds a lock of that name while it is open. So a
 // draft whose lock is free has no page, and the next page to open takes it.
 
-import { field, giveBack } from "./field.js";
+import { asLine, field, fieldSource, giveBack, isStale } from "./field.js";
+import { outgoing } from "./outbox.js";
 import { erase, ifAllowed, keysWith, onStored, randomId, read, write } from "./storage.js";
 import { withLock } from "./turns.js";
 
@@ -12,15 +13,25 @@ const DRAFT_VERSION = 1;
 const ownDraft = DRAFT_PREFIX + randomId(8);
 
 function saveDraft() {
-  if (field.value) write(ownDraft, { version: DRAFT_VERSION, text: field.value });
+  const draft = { version: DRAFT_VERSION, text: field.value, source: fieldSource() };
+  if (draft.text) write(ownDraft, draft);
   else erase(ownDraft);
+}
+
+/** @param {{text: string, source?: any}} draft @returns {import("./field.js").Source | null} */
+function sourceOfDraft({ text, source }) {
+  if (typeof source?.line === "string") return source;
+  // Release 1.1 saved the text alone.
+  const same = outgoing().find(({ state, line }) => state === "failed" && line === asLine(text));
+  return same ? { id: same.id, line: same.line, asked: false } : null;
 }
 
 /** @param {string} key */
 function adopt(key) {
   const draft = read(key);
   if (draft?.version !== DRAFT_VERSION || typeof draft.text !== "string") return;
-  giveBack(draft.text);
+  const from = sourceOfDraft(draft);
+  if (!isStale(draft.text, from)) giveBack(draft.text, from);
   erase(key);
 }
 

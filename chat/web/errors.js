@@ -1,10 +1,14 @@
 // A failure with one of the contract's codes, and the line that reports it.
 
+export const MAY_HAVE_ARRIVED = "The message may have arrived.";
+const NO_ANSWER = "Check your connection and try again. If this goes on, tell the operator.";
 const ADVICE = new Map([
   ["bad_token", "Run hermes-reset."],
   ["thread_full", "Run hermes-reset."],
   ["thread_limit", "Tell the operator."],
   ["throttled", "Try again in a minute."],
+  ["timeout", NO_ANSWER],
+  ["interrupted", NO_ANSWER],
 ]);
 
 export class ChatError extends Error {
@@ -24,7 +28,7 @@ export function asChatError(thrown) {
 /** @param {unknown} thrown */
 export function failureLine(thrown, sending = false) {
   const { code, message } = asChatError(thrown);
-  const unknown = sending && ["timeout", "interrupted"].includes(code);
-  const advice = unknown ? "The message may have arrived." : (ADVICE.get(code) ?? "");
-  return `❌ ${code}: ${message} ${advice}`.trimEnd();
+  const advice = ADVICE.get(code) ?? "";
+  const doubt = sending && advice === NO_ANSWER ? `${MAY_HAVE_ARRIVED} A retry is safe. ` : "";
+  return `❌ ${code}: ${message} ${doubt}${advice}`.trimEnd();
 }

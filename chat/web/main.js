@@ -2,6 +2,8 @@
 // (../page.py), so top-level names must differ between files.
 
 import { startDrafts } from "./drafts.js";
+import { startField } from "./field.js";
+import { startPresses } from "./presses.js";
 import { startPrompt } from "./prompt.js";
 import { pollQuietly, startReplies } from "./replies.js";
 import { startResetQuestion } from "./reset.js";
@@ -14,6 +16,8 @@ import { startTray } from "./tray.js";
 const POLL_MS = 30_000;
 
 startScreen();
+startField();
+startPresses();
 startPrompt();
 startTray();
 startSends();

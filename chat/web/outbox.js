@@ -3,7 +3,7 @@
 //
 //   queued -> sending -> sent            sent and cancelled end it
 //                     -> held            waits out a 429 or 503, then is sending again
-//                     -> failed          stays until the visitor retries or discards it
+//                     -> failed          stays until it is retried, discarded or found in the thread
 
 import { erase, keysWith, onStored, randomId, read, write } from "./storage.js";
 
@@ -38,6 +38,11 @@ function isOutgoing(value) {
 export function outgoing() {
   const all = keysWith(OUTBOX_PREFIX).map(read).filter(isOutgoing);
   return all.filter(({ state }) => !ENDED.includes(state)).sort((a, b) => a.order - b.order);
+}
+
+/** That message, if it waits for the visitor to retry or discard it. @param {string} [id] */
+export function failed(id) {
+  return outgoing().find((message) => message.id === id && message.state === "failed");
 }
 
 /** Not yet stored. @param {string} text @param {string} line @returns {Outgoing} */

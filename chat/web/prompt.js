@@ -1,8 +1,9 @@
 // The keys and buttons that edit or run the line.
 
-import { runTapped, runTyped } from "./commands.js";
+import { commandInLeftover, runTapped, runTyped } from "./commands.js";
 import { byId } from "./elements.js";
-import { field, fitField, SEND_COMMAND, setField } from "./field.js";
+import { asLine, field, fieldSource, fitField, SEND_COMMAND, setField } from "./field.js";
+import { isSecondEnter } from "./presses.js";
 
 const IME_KEY = 229;
 
@@ -11,7 +12,9 @@ const typed = [];
 let recalled = 0;
 
 function runField() {
-  const line = field.value.trim();
+  const command = commandInLeftover();
+  if (command) setField(command); // the leftover is still listed as unsent
+  const line = asLine(field.value);
   field.focus();
   if (!line) return;
   recalled = typed.at(-1) === line ? typed.length : typed.push(line);
@@ -25,7 +28,8 @@ function onKey(event) {
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   if (event.key === "Enter") {
     event.preventDefault();
-    if (!event.repeat) runField(); // a key that is held down is not a second press
+    // Neither a key that is held down nor a double press on a button means "run".
+    if (!event.repeat && !isSecondEnter(event)) runField();
   } else if (step && field.value === (typed[recalled] ?? "")) {
     // Only an untouched line is replaced, so an arrow key never loses a draft.
     event.preventDefault();
@@ -42,7 +46,7 @@ function breakLine() {
 }
 
 function beginMessage() {
-  if (!SEND_COMMAND.test(field.value.trimStart())) setField(`hermes ${field.value}`);
+  if (!SEND_COMMAND.test(field.value)) setField(`hermes ${field.value}`, fieldSource());
   field.focus();
 }
 

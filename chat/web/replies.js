@@ -1,12 +1,13 @@
 // Reads the thread: new replies, or all of it.
 //
 // Each tab has a position of its own, so every open tab prints a reply once. The saved cursor only
-// says where the next page to open starts.
+// says where the next page to open starts, so it stops before a reply that nobody has seen.
 
 import { byId, element } from "./elements.js";
 import { asChatError, failureLine } from "./errors.js";
-import { print, printReply, showStatus } from "./screen.js";
+import { isUnseen, onSeen, print, printReply, refreshView, showStatus } from "./screen.js";
 import { sendWhatIsDue } from "./sender.js";
+import { confirmArrived } from "./sends.js";
 import { fetchPage, pauseAfter, sleep } from "./server.js";
 import { loadSession, markRead, onSessionChange } from "./session.js";
 import { ifAllowed } from "./storage.js";
@@ -16,6 +17,10 @@ const SEND_GRACE_MS = 2000;
 const PRUNED = "📭 the server no longer has this thread: the operator deletes old ones";
 
 let position = { token: "", cursor: 0 };
+/** New replies, each with the position just before it. @type {{line: Element, before: number}[]} */
+let unread = [];
+/** @type {(() => void)[]} */
+const replyListeners = [];
 const readInTurn = oneAtATime(); // or a reply could print twice
 
 /** Moves to the saved thread if that is a new one. Says whether it was. */
@@ -23,6 +28,7 @@ export function followThread() {
   const { token } = loadSession();
   if (token === position.token) return false;
   position = { token, cursor: 0 };
+  unread = [];
   showStatus("");
   return true;
 }
@@ -51,18 +57,35 @@ async function readThread({ patient = false, whole = false }) {
     const page = await pageAfter(reader.token, since, patient);
     noticeReset();
     if (reader !== position) return readThread({ patient, whole });
-    for (const { role, text } of page.messages.filter((said) => whole || said.role === "hermes")) {
-      if (!whole) printReply(text);
-      else if (role === "hermes") print("reply", `🤖 ${text}`);
-      else print("mine", `👤 ${text}`);
-      printed++;
+    confirmArrived(page.messages);
+    for (const said of page.messages) {
+      const isNew = said.epoch > reader.cursor;
+      if (whole || said.role === "hermes") {
+        printSaid(said, isNew);
+        printed++;
+      }
+      if (isNew) reader.cursor = said.epoch;
     }
     reader.cursor = Math.max(reader.cursor, page.cursor);
-    saveIfSeen();
+    refreshView();
+    saveWhatIsSeen();
     showStatus(page.awaiting ? "reply pending" : "");
     if (!page.more || page.cursor <= since) return { printed, awaiting: page.awaiting };
     since = page.cursor;
   }
+}
+
+/** @param {import("./server.js").Said} said @param {boolean} isNew */
+function printSaid({ role, text }, isNew) {
+  if (role === "hermes") for (const listener of replyListeners) listener();
+  if (role !== "hermes") print("mine", `👤 ${text}`);
+  else if (isNew) unread.push({ line: printReply(text), before: position.cursor });
+  else print("reply", `🤖 ${text}`);
+}
+
+/** @param {() => void} listener called just before a reply prints */
+export function onReply(listener) {
+  replyListeners.push(listener);
 }
 
 function noticeReset() {
@@ -70,9 +93,9 @@ function noticeReset() {
   if (followThread() && hadThread) print("wait", "🔄 another tab started a fresh thread");
 }
 
-// A reply that only a hidden tab printed has not been read.
-function saveIfSeen() {
-  if (!document.hidden) markRead(position);
+function saveWhatIsSeen() {
+  unread = unread.filter(({ line }) => isUnseen(line));
+  markRead({ token: position.token, cursor: unread[0]?.before ?? position.cursor });
 }
 
 /** @param {boolean} whole */
@@ -102,6 +125,7 @@ export async function pollQuietly() {
 
 export async function startReplies() {
   position = { ...(ifAllowed(loadSession) ?? position) };
+  onSeen(() => ifAllowed(saveWhatIsSeen));
   onSessionChange(() => {
     ifAllowed(noticeReset);
     if ((ifAllowed(loadSession)?.cursor ?? 0) > position.cursor) pollQuietly();

@@ -2,7 +2,7 @@
 
 import { failureLine } from "./errors.js";
 import { onOutbox } from "./outbox.js";
-import { followThread, pollQuietly } from "./replies.js";
+import { followThread, onReply, pollQuietly } from "./replies.js";
 import { print, printQuestion } from "./screen.js";
 import { sendWhatIsDue, strand, waiting } from "./sender.js";
 import { cancel } from "./sends.js";
@@ -55,8 +55,10 @@ export function stay() {
   dropResetQuestion();
 }
 
-/** A "yes" must not cover a thread or a message that came after the question, in any tab. */
+/** A "yes" must not cover a thread or a message that came after the question, in any tab. And
+ * after a reply, it may be meant for the operator. */
 export function startResetQuestion() {
+  onReply(stay);
   onOutbox(({ state }) => state === "queued" && stay());
   onSessionChange(() => ifAllowed(loadSession)?.token === askedAbout || dropResetQuestion());
 }

@@ -3,6 +3,7 @@
 import { buttons, byId, element } from "./elements.js";
 
 const MAX_LINES = 10_000; // more than a full thread has
+const EDGE_PX = 16; // a line that shows less than this has not been seen
 const TITLE = document.title;
 const [view, log, announcement] = [byId("screen"), byId("log"), byId("unseen")];
 
@@ -10,17 +11,8 @@ const [view, log, announcement] = [byId("screen"), byId("log"), byId("unseen")];
 const unseen = new Set();
 let following = true;
 let lastTop = 0;
-
-const sight = new IntersectionObserver(
-  (entries) => {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      unseen.delete(target);
-      sight.unobserve(target);
-    }
-    announcement.hidden = unseen.size === 0;
-  },
-  { root: view, rootMargin: "-16px 0px" },
-);
+/** @type {(() => void)[]} */
+const seenListeners = [];
 
 /** @param {string} kind @param {string} text */
 export function print(kind, text) {
@@ -45,8 +37,18 @@ export function printTyped(command, message = "") {
 export function printReply(text) {
   const line = print("reply", `🤖 ${text}`);
   unseen.add(line);
-  sight.observe(line);
   if (document.hidden) document.title = `New reply · ${TITLE}`;
+  return line;
+}
+
+/** @param {Element} reply */
+export function isUnseen(reply) {
+  return unseen.has(reply);
+}
+
+/** @param {() => void} listener called when a reply has come into sight */
+export function onSeen(listener) {
+  seenListeners.push(listener);
 }
 
 /** @param {string} text @param {import("./elements.js").Actions} answers
@@ -74,18 +76,46 @@ function follow() {
   lastTop = view.scrollTop;
 }
 
+function noteWhatIsSeen() {
+  const { top, bottom } = view.getBoundingClientRect();
+  const inSight = [...unseen].filter((reply) => {
+    const box = reply.getBoundingClientRect();
+    return !document.hidden && box.bottom > top + EDGE_PX && box.top < bottom - EDGE_PX;
+  });
+  for (const reply of inSight) unseen.delete(reply);
+  announcement.hidden = unseen.size === 0;
+  if (inSight.length > 0) for (const listener of seenListeners) listener();
+}
+
+export function refreshView() {
+  if (log.childElementCount > 0) follow();
+  noteWhatIsSeen();
+}
+
+/** The focus is nearly always in the field, which would keep these keys to itself.
+ * @param {KeyboardEvent} event */
+function turnPage(event) {
+  const direction = { PageUp: -1, PageDown: 1 }[event.key];
+  if (!direction || event.ctrlKey || event.metaKey || event.altKey || event.shiftKey) return;
+  event.preventDefault();
+  view.scrollBy(0, direction * view.clientHeight * 0.9);
+}
+
 export function startScreen() {
   // A growing draft or a phone's keyboard shrinks the view. Only scrolling up stops the following.
   view.addEventListener("scroll", () => {
     const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 16;
     following = atEnd || (following && view.scrollTop >= lastTop);
     lastTop = view.scrollTop;
+    noteWhatIsSeen();
   });
-  const sizes = new ResizeObserver(() => log.childElementCount > 0 && follow());
+  document.addEventListener("keydown", turnPage);
+  const sizes = new ResizeObserver(refreshView);
   sizes.observe(view);
   sizes.observe(log);
   announcement.addEventListener("click", () => [...unseen][0]?.scrollIntoView());
   document.addEventListener("visibilitychange", () => {
     document.title = TITLE;
+    refreshView();
   });
 }

@@ -57,14 +57,18 @@ function wakeAt(time) {
   wakeUp = setTimeout(sendWhatIsDue, time - Date.now());
 }
 
+/** @param {Outgoing} message @param {{id: string, epoch: number}} receipt */
+export function markSent(message, { id, epoch }) {
+  update(message, { state: "sent", note: `✅ sent id=${id} epoch=${epoch}` });
+}
+
 /** @param {Outgoing} message */
 async function tryOnce(message) {
   update(message, { state: "sending" });
   try {
-    const { id, epoch } = await postMessageOnce(message.token, message.text, message.id);
-    update(message, { state: "sent", note: `✅ sent id=${id} epoch=${epoch}` });
+    markSent(message, await postMessageOnce(message.token, message.text, message.id));
   } catch (thrown) {
-    // If the page is closing, the next one sends it. If it was cancelled, it stays so.
+    // If the page is closing, the next one sends it. If it has ended meanwhile, it stays so.
     if (leaving || !waiting().some(({ id }) => id === message.id)) return;
     const error = asChatError(thrown);
     const pause = pauseAfter(error, message.tries);

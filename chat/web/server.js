@@ -7,7 +7,7 @@ export const WINDOW_MS = 600_000;
 const TIMEOUT_MS = 20_000;
 const BACKOFF_MS = [500, 1000, 2000, 4000, 8000, 16_000];
 
-/** @typedef {{role: string, text: string, epoch: number}} Said */
+/** @typedef {{id: string, role: string, text: string, epoch: number, client_id?: string}} Said */
 /** @typedef {{messages: Said[], cursor: number, awaiting: boolean, more?: boolean}} Page */
 
 /** @param {number} ms @returns {Promise<undefined>} */
@@ -32,7 +32,7 @@ export function postMessageOnce(token, text, clientId) {
 export function fetchPage(token, since) {
   /** @param {any} body */
   const expected = (body) => Array.isArray(body.messages) && Number.isSafeInteger(body.cursor);
-  return request(token, `api/chat/poll?since=${since}`, expected);
+  return request(token, `api/chat/poll?since=${since}&client_ids=1`, expected);
 }
 
 /** Milliseconds until the next try, or undefined if there should be none.

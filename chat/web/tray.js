@@ -1,23 +1,39 @@
 // Shows each unsent message above the field, with what can be done about it.
 
 import { buttons, byId, element } from "./elements.js";
-import { swapInto } from "./field.js";
+import { MAY_HAVE_ARRIVED } from "./errors.js";
+import { edit, field, fieldSource } from "./field.js";
 import { onOutbox, outgoing } from "./outbox.js";
 import { cancel, enqueue, heldUntil } from "./sends.js";
 
 /** @typedef {import("./outbox.js").Outgoing} Outgoing */
 
-const tray = byId("outbox");
+const [tray, trayCount] = [byId("outbox"), byId("count")];
+
+/** The message whose card says that it is being edited. @type {string | undefined} */
+let shownAsEdited;
+
+function beingEdited() {
+  const from = fieldSource();
+  return from && (from.asked || field.value !== from.line) ? from.id : undefined;
+}
+
+/** @param {Outgoing} message */
+function whyUnsent({ id, note }) {
+  if (id === shownAsEdited) return "✏️ Your edit will replace this.";
+  // The log has the whole line, which would fill a phone's list.
+  return note.includes(MAY_HAVE_ARRIVED) ? "❌ No answer. It may have arrived." : note;
+}
 
 /** @param {Outgoing} message @returns {[string, import("./elements.js").Actions]} */
 function describe(message) {
   if (message.state === "failed") {
     const actions = {
       Send: () => enqueue(message),
-      Edit: () => swapInto(message.line),
+      Edit: () => edit(message),
       Discard: () => cancel(message),
     };
-    return [message.note, actions];
+    return [whyUnsent(message), actions];
   }
   const note = message.state === "held" ? heldUntil(message) : "Held until the one before is sent.";
   return [`🕒 ${note}`, { Cancel: () => cancel(message) }];
@@ -32,14 +48,19 @@ function card(message) {
 }
 
 function drawTray() {
+  shownAsEdited = beingEdited();
   const all = outgoing();
   const first = all.find(({ state }) => state !== "failed");
   const shown = all.filter((one) => one.state !== "sending" && (one !== first || one.until > 0));
+  const grew = shown.length > tray.childElementCount;
   tray.replaceChildren(...shown.map(card));
+  if (grew) tray.lastElementChild?.scrollIntoView();
+  trayCount.textContent = shown.length ? `${shown.length} unsent` : "";
 }
 
 export function startTray() {
   onOutbox(drawTray);
+  field.addEventListener("input", () => beingEdited() === shownAsEdited || drawTray());
   // Also when it returns from the back/forward cache, where it heard nothing from other tabs.
   addEventListener("pageshow", drawTray);
 }

@@ -46,14 +46,6 @@ def limited(terminal, monkeypatch):
     return terminal
 
 
-def lose_answers(terminal):
-    def arrive_unanswered(route):
-        route.fetch()
-        route.abort()
-
-    terminal.page.route("**/send", arrive_unanswered)
-
-
 def warns_before_leaving(terminal):
     return terminal.page.evaluate("!dispatchEvent(new Event('beforeunload', {cancelable: true}))")
 
@@ -155,11 +147,12 @@ def test_message_typed_straight_after_a_reset_goes_to_the_new_thread(desktop, se
 
 
 def test_text_stays_when_a_send_fails_and_the_retry_is_stored_once(terminal, served):
-    lose_answers(terminal)
+    terminal.lose_answers()
     terminal.type("hermes only once")
     terminal.ends_with(re.compile("^❌.*may have arrived"))
     expect(terminal.field).to_have_value("hermes only once")
     terminal.page.unroute("**/send")
+    terminal.page.route("**/poll?*", lambda route: route.abort())  # or it would find the message
     terminal.page.reload()
     expect(terminal.field).to_have_value("hermes only once")
     terminal.enter()
@@ -310,7 +303,7 @@ def test_messages_of_a_tab_that_was_closed_go_from_another(desktop, served):
 
 
 def test_page_from_the_back_forward_cache_catches_up_with_other_tabs(desktop):
-    lose_answers(desktop)
+    desktop.lose_answers()
     desktop.type("hermes dropped elsewhere")
     expect(desktop.unsent).to_contain_text(["may have arrived"])
     desktop.field.fill("a draft that another tab took")
@@ -457,7 +450,7 @@ def test_persian_with_a_latin_word_reads_right_to_left_everywhere(terminal, serv
     served.reply(PERSIAN)
     terminal.type("hermes-history")
     terminal.ends_with(f"🤖 {PERSIAN}")
-    lose_answers(terminal)
+    terminal.lose_answers()
     terminal.type(f"hermes {PERSIAN}")
     expect(terminal.unsent).to_contain_text(["may have arrived"])
     places = [*terminal.having(PERSIAN).all(), terminal.unsent.first]

@@ -62,6 +62,15 @@ def test_conversation_has_the_contracts_shapes(served, token):
     assert served.poll(new_token()).json()["messages"] == []
 
 
+def test_poll_gives_the_senders_client_ids_only_when_asked(served, token):
+    served.send(token, "with", client_id="mine")
+    served.send(token, "without")
+    served.reply("answer")
+    for query, expected in [({}, None), ({"client_ids": 1}, "mine")]:
+        messages = served.poll(token, **query).json()["messages"]
+        assert [message.get("client_id") for message in messages] == [expected, None, None]
+
+
 def test_repeated_client_id_is_stored_once_even_at_the_same_moment(served, token):
     with ThreadPoolExecutor(8) as pool:
         replies = list(pool.map(lambda n: served.send(token, client_id="a").json(), range(24)))

@@ -134,5 +134,12 @@ class Terminal:
         self.type(f"hermes {text}")
         self.ends_with(lines.SENDING, SENT)
 
+    def lose_answers(self):
+        def arrive_unanswered(route):
+            route.fetch()
+            route.abort()
+
+        self.page.route("**/send", arrive_unanswered)
+
     def saved(self):
         return json.loads(self.page.evaluate("localStorage['hermes-chat']"))

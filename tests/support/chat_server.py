@@ -46,12 +46,12 @@ def reserved_port():
 
 
 class Served:
-    def __init__(self, path, proxies=(), max_threads=1000, clock=wall_clock):
+    def __init__(self, path, proxies=(), max_threads=1000, clock=wall_clock, port=0):
         self.path = path
         self.database = ChatDatabase(path, create=True, clock=clock)
         self.inbox = Inbox(self.database)
         self._own = ChatDatabase(path, clock=clock), ChatDatabase(path)
-        listener = server.listen("127.0.0.1", 0)
+        listener = server.listen("127.0.0.1", port)
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self._server = server.build(*self._own, [*map(ip_network, proxies)], max_threads)
@@ -84,6 +84,10 @@ class Served:
 
     def stored(self, role="user"):
         return stored(self.database, role)
+
+    def stop(self):
+        self._server.should_exit = True
+        self._thread.join(PATIENCE)
 
     def __enter__(self):
         return self
