@@ -70,7 +70,7 @@ def _used_inboxes(effective: EffectivePolicy) -> list[tuple[Any, str]]:
 
 
 def _named_owners(effective: EffectivePolicy) -> list[Recipient]:
-    owners = (rule for rule in effective.policy.callers if effective.person(rule).is_owner)
+    owners = (rule for rule in effective.policy.owners if effective.person(rule).is_owner)
     return [to for to in map(Recipient.person, owners) if to.user not in ("", "*")]
 
 
@@ -105,6 +105,12 @@ class Profile(Runtime):
                 caller, words, direct=message.direct, message=message, channel=channel
             )
 
+    def trust(self, message: Message | None) -> bool:
+        """For `/delphi trust`."""
+        from .taint.trust import lift
+
+        return lift(self.home, message)
+
     @property
     def has_lobby(self) -> bool:
         return self._lobby is not None
@@ -119,7 +125,7 @@ class Profile(Runtime):
             delphi = self._delphi()
             with self._lock, self.entered():
                 self._lobby = self._lobby or Lobby(
-                    self, delphi, HermesModel(), HermesToolsets(), self.door_health
+                    self, delphi, HermesModel(), HermesToolsets(), self.door_health, self
                 )
         return self._lobby
 

@@ -29,6 +29,7 @@ class Recipient(NamedTuple):
     user: str = ""  # in a direct chat
     workspace: str = ""  # These two are as in `Message`.
     bot: str = ""
+    role: str = ""  # on Discord. The chat counts as closed if the user no longer has it
 
     @classmethod
     def person(cls, caller: str) -> "Recipient":
@@ -59,7 +60,8 @@ class Message:
     @property
     def caller(self) -> Caller:
         name = canonical(f"{self.platform}:{self.user or '?'}")
-        return Caller(name, unproven=self.unproven, overheard=not self.direct)
+        groups = tuple(f"{self.platform}:role:{role}" for role in self.roles)
+        return Caller(name, unproven=self.unproven, overheard=not self.direct, groups=groups)
 
     @property
     def sender(self) -> Recipient:

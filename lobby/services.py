@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..gate.access import EffectivePolicy
 from ..gate.runtime import Runtime
-from ..policy.decide import Allow
+from ..policy.decide import Allow, require_not_paused
 from ..policy.denials import Denial
 from ..policy.file import BLOCKED, Policy
 from ..policy.file.callers import Caller
@@ -14,6 +14,9 @@ from ..tools.client import Delphi
 from .history import History
 from .message import NO_POST, Channel, Message, Post
 from .model import Model, Toolsets
+
+if TYPE_CHECKING:
+    from .watches.watcher import Watches
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Services:
     toolsets: Toolsets | None
     doors: Callable[[], Sequence[str]]  # a line on each, for `/delphi health`
     post: Post = NO_POST
+    watches: "Watches" = None  # type: ignore[assignment]
 
     def admit(self, message: Message) -> tuple[Policy, Allow]:
         """The policy of this moment, and who wrote. Raises `Denial` unless they may be answered."""
@@ -42,6 +46,7 @@ def require_admitted(effective: EffectivePolicy, who: Allow) -> None:
         raise Denial("not_admitted", alert=alert)
     if alert:
         raise Denial("policy_file", alert=alert)
+    require_not_paused(effective.policy, who)
 
 
 # What a command is given.

@@ -27,9 +27,9 @@ _TALK = (discord.MessageType.default, discord.MessageType.reply)
 _NOT_TALK = discord.MessageType.pins_add
 _SLASH = (discord.InteractionType.application_command, discord.InteractionType.autocomplete)
 _MAY_NOT_REPLY = 160002  # Discord's error for a bot that may not read the channel's history
-# Its errors for an unknown channel or user, a channel that the bot may not see or write in, and a
-# user who has blocked the bot or shares no server with it.
-_CLOSED = (10003, 10013, 50001, 50013, 50007, 50278)
+# Its errors for an unknown channel, member or user, a channel that the bot may not see or write in,
+# and a user who has blocked the bot or shares no server with it.
+_CLOSED = (10003, 10007, 10013, 50001, 50013, 50007, 50278)
 
 _CODE_BLOCK = re.compile(r"(```.*?(?:```|\Z))", re.S)
 _OPENING = re.compile(r"```(?:[\w+-]{0,20}\n)?")
@@ -46,6 +46,7 @@ class _User(NamedTuple):
     """A user's id is not that of their direct channel, which Discord must be asked for."""
 
     id: str
+    role: str  # that they must still have, if any
 
 
 class DiscordDoor(Door):
@@ -91,7 +92,7 @@ class DiscordDoor(Door):
 
     def address_of(self, to: Recipient) -> Address:
         if to.direct:
-            return Address(to.chat or to.user, True, extra=_User(to.user))
+            return Address(to.chat or to.user, True, extra=_User(to.user, to.role))
         return Address(to.thread or to.chat, False)
 
     async def send(self, to: Address, part: Any, *, markdown: bool) -> None:
@@ -114,6 +115,7 @@ class DiscordDoor(Door):
                 )
                 return
             if isinstance(to.extra, _User):
+                await self._require_role(to.extra)
                 channel = await self.client.create_dm(discord.Object(int(to.extra.id)))
             else:
                 channel = self.client.get_partial_messageable(int(to.chat))
@@ -131,6 +133,17 @@ class DiscordDoor(Door):
             if error.code in _CLOSED and not png:
                 raise ChatClosed from None
             raise
+
+    async def _require_role(self, user: _User) -> None:
+        if not user.role:
+            return
+        guilds = self.client.guilds
+        if holder := next((x for x in guilds if x.get_role(int(user.role))), None):
+            if (await holder.fetch_member(int(user.id))).get_role(int(user.role)):
+                return
+        elif not self.client.is_ready() or any(guild.unavailable for guild in guilds):
+            raise ConnectionError
+        raise ChatClosed
 
     async def show_typing(self, to: Address) -> None:
         if not to.extra:

@@ -20,6 +20,7 @@ from ...lobby.message import Delivery, Message, Recipient
 from ...policy.file.callers import CHAT_PLATFORM
 from .. import host
 from ..profiles import NO_INBOX, Profile
+from ..taint import quotes
 from .door import Arrival, Door, Replies
 from .fallback import SKIP
 
@@ -103,6 +104,8 @@ class Dispatcher:
                     self._wake.set()
             return False
         if not ((message.forwarded or arrival.edited) and _COMMAND.match(message.text)):
+            if arrival.for_bot:  # Hermes's own hook misses a forward that is batched.
+                quotes.note_forward(message)
             return True
         if not self._guards(door.platform, homes):
             return not _DELPHI.fullmatch(message.text)  # Hermes's commands are its own affair.

@@ -63,7 +63,7 @@ class Menus:
 
     def follow(self, bot: Any, effective: EffectivePolicy) -> None:
         """Looks at one menu at most, so that many forums cannot cause many requests at once."""
-        rules = (rule.partition(":") for rule in effective.policy.callers)
+        rules = (rule.partition(":") for rule in effective.policy.owners)
         users = {user for platform, _, user in rules if platform == "telegram" and user.isdecimal()}
         owners = frozenset(int(x) for x in users if effective.person(f"telegram:{x}").is_owner)
         wanted, now = (effective.guards("telegram"), owners), time.monotonic()

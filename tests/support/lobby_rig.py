@@ -2,13 +2,14 @@
 
 import json
 import threading
-from collections import deque
+from collections import defaultdict, deque
+from concurrent.futures import Future
 
 from hermes_gensyn_delphi.gate import audit
 from hermes_gensyn_delphi.gate.runtime import Runtime, Runtimes
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.lobby.lobby import Lobby
-from hermes_gensyn_delphi.lobby.message import Message
+from hermes_gensyn_delphi.lobby.message import Delivery, Message
 from hermes_gensyn_delphi.lobby.model import Answer, ToolCall, Usage
 from hermes_gensyn_delphi.policy.file.callers import Caller
 from hermes_gensyn_delphi.tools.client import Delphi
@@ -98,6 +99,22 @@ class Post:
         return "\n".join(self.replies)
 
 
+class Inboxes:
+    """The lobby's `Post`. It keeps what was sent unasked, by user or by group."""
+
+    def __init__(self):
+        self.texts, self.tries = defaultdict(list), []
+        self.fails = {}  # the `Delivery` for a user or a group, if it is not SENT
+
+    def send(self, to, text, *, for_owner=False):
+        done, where = Future(), to.user or to.chat
+        self.tries.append(to)
+        done.set_result(self.fails.get(where, Delivery.SENT))
+        if done.result() is Delivery.SENT:
+            self.texts[where].append(text)
+        return done
+
+
 class Bot:
     def __init__(self, environ, toolsets=None):
         self.settings, self.toolsets = Settings(environ), toolsets
@@ -105,6 +122,7 @@ class Bot:
         self.data.mkdir(parents=True, exist_ok=True)
         self.file = self.data / "policy.toml"
         self.model, self.alerts, self.doors, self._edits = Model(), [], [], 0
+        self.inboxes = Inboxes()
         self.policy()
         self.start()
 
@@ -112,7 +130,12 @@ class Bot:
         runtimes = Runtimes(self.settings, lambda x: Runtime(x, self.alerts.append))
         self.delphi = Delphi(self.settings, runtimes)
         self.lobby = Lobby(
-            self.delphi.runtime, self.delphi, self.model, self.toolsets, lambda: self.doors
+            self.delphi.runtime,
+            self.delphi,
+            self.model,
+            self.toolsets,
+            lambda: self.doors,
+            self.inboxes,
         )
 
     def close(self):
