@@ -1,4 +1,4 @@
-"""The lock: the whole allowlist as sorted lines, each a whole fact, so that a diff reads alone.
+"""The lock: what may be reached and who may do what, as sorted lines that each hold a whole fact.
 
 It holds no secret. Text that may be one is written as `***`, beside a slow hash that changes when
 the text does. A password is left out of the hash, since a guess could be checked against it. The
@@ -9,9 +9,13 @@ import hashlib
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from decimal import Decimal
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from ..base.decoding import decode
 from ..base.files import replace_file
@@ -20,10 +24,11 @@ from ..chat.contract import URL_SETTING
 from ..gate.settings import Settings
 from ..policy.bridges import delphi
 from ..policy.bridges.model import Bridge, Rule
-from ..policy.contracts import Function, contracts
+from ..policy.contracts import Event, Function, contracts
 from ..policy.decide import key_variable
 from ..policy.denials import Failure
-from ..policy.file import EVERY, Policy
+from ..policy.file import EVERY, OWNER, Policy
+from ..policy.file.callers import is_person
 from ..policy.file.model import MEMORY
 from ..policy.file.values import masked
 from ..policy.grants import Scope
@@ -35,6 +40,7 @@ from ..tools.catalog import TOOLS
 from .check import Check, Place
 
 _PLAIN_WORD = re.compile(r"(~|\.{1,2})?/[\w@./+-]*|-[a-z]|--[a-z][a-z-]*")  # a path or a bare flag
+_ACCESS = "access"  # the first word of each line that a version 1 lock does not have
 
 
 def lock_entries(settings: Settings, policy: Policy) -> list[str]:
@@ -44,17 +50,75 @@ def lock_entries(settings: Settings, policy: Policy) -> list[str]:
         lines += (f"network {network.name} {line}" for line in _network(network, policy))
     for bridge in policy.bridges.values():
         lines += (f"bridge {bridge.name} {line}" for line in _bridge(bridge, settings, policy))
+    folder = settings.policy_path()[0].absolute().parent
+    lines += (f"{_ACCESS} {line}" for line in (*_people(policy), *_rights(policy, folder)))
     return sorted({" ".join(reveal(line).split()) for line in lines})
+
+
+def _people(policy: Policy) -> Iterator[str]:
+    """Who is admitted, and as what. One person's role or ban changes daily, and is left out."""
+    gateway = policy.gateway
+    for name in gateway.guarded:
+        yield f"platform {name} {'public' if name in gateway.public else 'guarded'}"
+    yield from (f"owner-chat {_word(chat)}" for chat in gateway.owner_chats)
+    for rule, role in policy.callers.items():
+        if role == OWNER:
+            yield f"owner {_word(rule)}"
+        elif not is_person(rule) and (entry := policy.entry(rule)):
+            # Of someone's Discord roles, the first that the file lists is the one that counts.
+            order = f" order {policy.groups.index(rule) + 1}" if rule in policy.groups else ""
+            yield f"callers {_word(rule)} are {entry}{f' was {entry.was}' * bool(entry.was)}{order}"
+
+
+def _rights(policy: Policy, folder: Path) -> Iterator[str]:
+    """Whole tables are walked, so that a key that is added to one is locked too."""
+    gateway, taint = policy.gateway, policy.taint
+    for role in policy.roles.values():
+        yield from _table(f"role {role.name}", {**asdict(role), "name": ()})
+    for bridge in policy.bridges.values():
+        budgets = {"per_minute": bridge.per_minute, "pool_per_day": bridge.pool_per_day}
+        yield from _table(f"bridge {bridge.name}", budgets)
+    yield from _table("limits", {**asdict(policy.limits), "store": ()})
+    yield from _table("chat", asdict(policy.chat))
+    yield from _table("price", asdict(gateway.price) if gateway.price else {})
+    yield f"gateway concurrent_turns {gateway.concurrent_turns}"
+    yield f"gateway history_days {gateway.history_days}"
+    for name, path in (("gateway prompt", gateway.prompt), ("audit file", policy.audit.file)):
+        yield f"{name} {_word(path and _portable(str(path.absolute()), folder))}"
+    yield from _table("taint", {"mode": taint.mode, "allow": taint.allow})
+    for job, tools in taint.jobs.items():
+        yield from _table(f"taint job {_word(job)}", {"allow": tools})
+    yield f"text links {policy.links}"
+    yield f"sandbox backend {policy.sandbox.backend}"
+    yield from _table("doctor", {"accept": policy.accepted})
+
+
+def _table(name: str, table: Mapping[str, object]) -> Iterator[str]:
+    """A line for each key, or for each item of its list."""
+    for key, value in table.items():
+        items = value if isinstance(value, frozenset | tuple) else [value]
+        yield from (f"{name} {key} {_word(item)}" for item in items)
+
+
+def _word(value: object) -> str:
+    """One spelling for each value, which survives an editor that tidies the spaces in a line."""
+    if isinstance(value, Decimal):
+        return f"{value.normalize():f}"
+    text = "none" if value is None else str(value)
+    return text if re.fullmatch(r"[!#-~]+", text) else json.dumps(text).replace("  ", r" \u0020")
 
 
 def _built_in() -> Iterator[str]:
     for function in Function:
         yield f"function {function.owner} {function.solidity} 0x{function.selector}"
+    for event in Event:
+        yield f"event {event.pricing} {event.signature} {event.topic}"
     for query in Query:
         yield f"query {query.name.lower()} {_sha256(query.document)}"
     for tool in TOOLS.values():
         for grant in tool.grants.values():
             yield from (f"tool {tool.name} route {route.value}" for route in grant.routes)
+            yield from (f"tool {tool.name} rpc {method}" for method in grant.log_methods)
 
 
 def _services(settings: Settings, policy: Policy) -> Iterator[str]:
@@ -98,6 +162,9 @@ def _bridge(bridge: Bridge, settings: Settings, policy: Policy) -> Iterator[str]
     hidden = _slow_hash(json.dumps(words), bridge.name) if shown != words else ""
     yield f"command {shlex.join(shown)}{hidden}"
     yield from (f"read {shlex.quote(_portable(str(path), folder))}" for path in bridge.read)
+    yield from ["scratch"] * bridge.scratch
+    yield from [f"links {bridge.links}"] * bool(bridge.links)
+    yield from (f"placeholder {name}" for name in bridge.placeholders)
     if bridge.env:
         values = {name: without_password(x, name) for name, x in sorted(bridge.env.items())}
         hidden = _slow_hash(json.dumps(values), bridge.name)
@@ -122,9 +189,9 @@ def _bridge(bridge: Bridge, settings: Settings, policy: Policy) -> Iterator[str]
 
 
 def _rule(rule: Rule) -> Iterator[str]:
-    terms = " graphql" * rule.graphql
+    terms = " graphql" * rule.graphql + " only-reads" * rule.only_reads
     if secret := rule.secret:
-        terms += f" secret {secret.env} in {secret.header}"
+        terms += f" secret {secret.env} in {secret.place}"
         terms += f" seen-as {secret.seen_as}" * (secret.seen_as != secret.env)
         terms += " not-a-wallet" * secret.not_a_wallet
     for path in rule.paths:
@@ -161,13 +228,18 @@ def _slow_hash(text: str, owner: str) -> str:
 
 # The lock on disk: writing it, reading it, and comparing it with what is allowed now.
 
-VERSION = 1
+VERSION = 2  # Version 1 holds what may be reached, and nothing of who may do what.
 MAX_BYTES = 16 << 20
 _MOST_SHOWN = 200
 _HEADER = (
-    "# All that hermes-gensyn-delphi may reach. Written by `policy lock`, checked by"
-    f" `doctor --expect`.\nallowlist-lock {VERSION}\n"
+    "# All that hermes-gensyn-delphi may reach, and who may do what. Written by `policy lock`,"
+    f" checked by `doctor --expect`.\nallowlist-lock {VERSION}\n"
 )
+
+
+class Lock(NamedTuple):
+    version: int
+    entries: dict[str, int]  # each with its line
 
 
 class BadLock(Failure):
@@ -192,8 +264,8 @@ def write_lock(path: Path, entries: Sequence[str]) -> None:
         raise BadLock(path, f"cannot be written ({error.strerror}).") from None
 
 
-def read_lock(path: Path) -> dict[str, int]:
-    """Each entry, with its line. Raises `BadLock`, which never quotes the file."""
+def read_lock(path: Path) -> Lock:
+    """Raises `BadLock`, which never quotes the file."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -206,18 +278,36 @@ def read_lock(path: Path) -> dict[str, int]:
     first, number = entries[0] if entries else ("", 1)
     if not (version := re.fullmatch(r"allowlist-lock (\d{1,9})", first, re.IGNORECASE)):
         raise BadLock(path, f'is not a lock: line {number} should be "allowlist-lock {VERSION}".')
-    if int(version[1]) != VERSION:
-        raise BadLock(path, f"is a version {version[1]} lock, and this release reads {VERSION}.")
-    return dict(entries[1:])
+    if not 1 <= int(version[1]) <= VERSION:
+        raise BadLock(path, f"is a version {version[1]} lock. This release reads 1 to {VERSION}.")
+    return Lock(int(version[1]), dict(entries[1:]))
+
+
+def checks(path: Path, entries: Sequence[str]) -> Iterator[Check]:
+    yield compare_lock(path, entries)
+    with suppress(BadLock):  # The comparison has said so.
+        if read_lock(path).version < VERSION:
+            detail = (
+                f"{path} is partial: an earlier release wrote it, with only what may be reached. A"
+                " new owner, a platform opened, a wider role or a changed [taint] would pass."
+            )
+            fix = f"# Lock again, and read the lines that start with {_ACCESS}:\n{_relock(path)}"
+            yield Check("lock.partial", "warn", detail, fix, Place(path))
+
+
+def _relock(path: Path) -> str:
+    return f"hermes-gensyn policy lock {shlex.quote(str(path.absolute()))}"
 
 
 def compare_lock(path: Path, entries: Sequence[str]) -> Check:
-    relock = f"hermes-gensyn policy lock {shlex.quote(str(path.absolute()))}"
+    relock = _relock(path)
     try:
-        locked = read_lock(path)
+        version, locked = read_lock(path)
     except BadLock as bad:
         fix = f"# Name the right file. Or move any other out of the way, and write it:\n{relock}"
         return Check("lock", "fail", bad.message, fix, Place(path))
+    if version == 1:
+        entries = [entry for entry in entries if not entry.startswith(f"{_ACCESS} ")]
     gone, new = locked.keys() - entries, set(entries) - locked.keys()
     if not gone and not new:
         detail = f"The allowlist is as {path} says, in all {len(locked)} entries."

@@ -1,7 +1,8 @@
 """Bounds the calls that hold a worker, and the calls that wait for one.
 
 Calls that depend on the same upstream services share a lane, so a slow service fills only its own
-lanes. In each lane one place is kept for the owner, who also goes first.
+lanes. In each lane one place is kept for the owner, who also goes first. Each role waits in a
+queue of its own, and where the policy has tiers, no one role holds all of the other places.
 
 Every call holds a thread of the host, and Hermes has ten for the whole bot. So guests get few
 places, and wait only briefly.
@@ -20,7 +21,7 @@ LANE_WIDTH = 4
 GUEST_WIDTH = 3
 GUEST_PLACES = 4  # in all lanes together, though a lane with no guest in it always takes one
 GUEST_WAIT_SECONDS = 2.0
-QUEUE_LENGTH = 64  # in each lane, for owners and for the rest
+QUEUE_LENGTH = 64  # in each lane, for each role
 
 
 def busy() -> Denial:
@@ -33,6 +34,8 @@ def busy() -> Denial:
 class Ticket:
     lane: Hashable
     owner: bool
+    role: str = ""
+    width: int = GUEST_WIDTH  # the most of a lane that its role may hold
     admitted: threading.Event = field(default_factory=threading.Event)
 
     def wait(self, deadline: float) -> None:
@@ -46,14 +49,18 @@ class Admission:
         self._lock = threading.Lock()
         self._owners: Counter[Hashable] = Counter()  # running, by lane
         self._guests: Counter[Hashable] = Counter()
+        self._roles: Counter[tuple[Hashable, str]] = Counter()  # the same, by lane and role
         self._waiting: list[Ticket] = []
 
     @contextmanager
-    def queue(self, lane: Hashable, *, owner: bool) -> Iterator[Ticket]:
+    def queue(
+        self, lane: Hashable, *, owner: bool, role: str = "", tiers: frozenset[str] = frozenset()
+    ) -> Iterator[Ticket]:
         """Takes a place in the queue at once, or raises `Denial`. The ticket waits for its turn."""
-        ticket = Ticket(lane, owner)
+        ticket = Ticket(lane, owner, role, GUEST_WIDTH - bool(tiers - {role}))
         with self._lock:
-            if sum((t.lane, t.owner) == (lane, owner) for t in self._waiting) >= QUEUE_LENGTH:
+            alike = ((t.lane, t.owner, t.role) == (lane, owner, role) for t in self._waiting)
+            if sum(alike) >= QUEUE_LENGTH:
                 raise busy()
             self._waiting.append(ticket)
             self._advance()
@@ -63,14 +70,18 @@ class Admission:
             with self._lock:
                 if ticket.admitted.is_set():
                     (self._owners if owner else self._guests)[lane] -= 1
+                    self._roles[lane, role] -= not owner
                     self._advance()
                 else:
                     self._waiting.remove(ticket)
 
     def _advance(self) -> None:
-        for ticket in sorted(self._waiting, key=lambda ticket: not ticket.owner):
+        for ticket in sorted(
+            self._waiting, key=lambda t: (not t.owner, self._roles[t.lane, t.role])
+        ):
             if self._has_room(ticket):
                 (self._owners if ticket.owner else self._guests)[ticket.lane] += 1
+                self._roles[ticket.lane, ticket.role] += not ticket.owner
                 self._waiting.remove(ticket)
                 ticket.admitted.set()
 
@@ -80,4 +91,8 @@ class Admission:
             return False
         if ticket.owner or not guests:
             return True
-        return guests < GUEST_WIDTH and self._guests.total() < GUEST_PLACES
+        if guests >= GUEST_WIDTH or self._roles[ticket.lane, ticket.role] >= ticket.width:
+            return False
+        # A role with nothing running does not wait for the places that others hold in other lanes.
+        is_idle = not any(n for (_, role), n in self._roles.items() if role == ticket.role)
+        return is_idle or self._guests.total() < GUEST_PLACES

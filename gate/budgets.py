@@ -22,6 +22,9 @@ PERIODS = {MINUTE: "minute", DAY: "day"}
 EXTRA_MESSAGES = 20
 # A person gets at most this many alerts a day for each watch that their role allows.
 ALERTS_PER_WATCH = 4
+# The caller that reads the markets which a role's people watch. It has no person's limits, and
+# gets at most half of that role's pool.
+WATCHER = "watches"
 
 
 class Unit(Enum):
@@ -62,7 +65,7 @@ class Budget(NamedTuple):
     unit: Unit
     span: int
     level: str  # its name in the store
-    shared_by: Literal["caller", "role", "chat", "non_owners", "all", "bridge"]
+    shared_by: Literal["caller", "role", "chat", "non_owners", "all", "bridge", "watches"]
     setting: str  # where the policy file sets it
     limit: Callable[[Subject], int | None]  # None is no limit
 
@@ -74,6 +77,10 @@ def _of_bridge(limit: Callable[[Bridge], int]) -> Callable[[Subject], int | None
 def _messages(x: Subject) -> int | None:
     turns = x.role.turns_per_minute
     return None if turns is None else turns + EXTRA_MESSAGES
+
+
+def _half_pool(period: str) -> Callable[[Subject], int | None]:
+    return lambda x: None if (pool := x.policy.pool(x.role.name, period)) is None else pool // 2
 
 
 def _spend(x: Subject) -> int | None:
@@ -99,10 +106,14 @@ BUDGETS = (
            "pool_per_minute under [chat]", lambda x: x.policy.chat.pool_per_minute),
     Budget("chat_per_day", Unit.REQUESTS, DAY, "chat", "chat",
            "pool_per_day under [chat]", lambda x: x.policy.chat.pool_per_day),
+    Budget("watches_per_minute", Unit.REQUESTS, MINUTE, "watches", "watches",
+           f"pool_per_minute {_ROLE}", _half_pool("per_minute")),
+    Budget("watches_per_day", Unit.REQUESTS, DAY, "watches", "watches",
+           f"pool_per_day {_ROLE}", _half_pool("per_day")),
     Budget("pool_per_minute", Unit.REQUESTS, MINUTE, "pool", "role",
-           f"pool_per_minute {_ROLE}", lambda x: x.role.pool_per_minute),
+           f"pool_per_minute {_ROLE}", lambda x: x.policy.pool(x.role.name, "per_minute")),
     Budget("pool_per_day", Unit.REQUESTS, DAY, "pool", "role",
-           f"pool_per_day {_ROLE}", lambda x: x.role.pool_per_day),
+           f"pool_per_day {_ROLE}", lambda x: x.policy.pool(x.role.name, "per_day")),
     Budget("non_owners_per_minute", Unit.REQUESTS, MINUTE, "non_owners", "non_owners",
            "per_minute under [limits]", lambda x: x.policy.non_owners.per_minute),
     Budget("non_owners_per_day", Unit.REQUESTS, DAY, "non_owners", "non_owners",
@@ -175,6 +186,8 @@ def is_daily_pool(counter: Counter) -> bool:
 def _of(caller: str, subject: Subject, unit: Unit) -> Iterator[Counter]:
     role, bridge = subject.role.name, subject.bridge
     names = {"caller": caller, "role": role, "all": ""}
+    if caller == WATCHER:
+        names = {"watches": role, "role": role, "all": ""}
     if role != OWNER:
         names["non_owners"] = ""
         if caller.startswith(f"{CHAT_PLATFORM}:"):

@@ -4,26 +4,30 @@ The policy is read again before each request, so a ban or a cut budget holds wit
 """
 
 import json
+import math
+import operator
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from ..gate import audit
+from ..gate import audit, money
 from ..gate.audit.event import TURN
 from ..gate.budgets import Unit
 from ..gate.results import to_text
 from ..policy.decide import Allow
 from ..policy.denials import Denial, Failure, raise_if_spent
 from ..policy.file import GUEST, Policy
+from ..policy.file.model import Price
 from ..policy.text import sanitize
 from .message import MAX_CHARACTERS, Message, Outcome
-from .model import Answer, Json, ProviderError
+from .model import Answer, Json, ProviderError, Usage
 from .prompt import BadPrompt, public_prompt
 from .scheduler import Job
 from .services import Services
 from .toolbox import Toolbox
 
 MAX_REPLY_TOKENS = 3000
+FIRST_QUESTION_TOKENS = 7500  # about what one reserves, with a guest's tools
 MAX_REPLY_CHARACTERS = 16_000  # for a provider that takes no cap
 MAX_QUOTED_CHARACTERS = 1000
 MAX_CALLS_PER_STEP = 8
@@ -60,7 +64,8 @@ class Turn:
         self._services, self._estimator = services, estimator
         self._job, self._messages = jobs[-1], [job.message for job in jobs]
         self._started = time.monotonic()
-        self._steps = self._tokens = 0
+        self._steps, self._usage = 0, Usage(0, 0, 0)
+        self._cost: int | None = None  # It stays None where nothing is priced.
 
     def run(self, refuse: Callable[[Denial], Outcome]) -> Outcome:
         """Answers, or has `refuse` say why not. Either way there is one audit event."""
@@ -82,7 +87,7 @@ class Turn:
         conversation, days = job.message.conversation(who), policy.gateway.history_days
         question = "\n\n".join(map(_question, self._messages))
         messages = [
-            {"role": "system", "content": _prompt(policy)},
+            {"role": "system", "content": _prompt(policy, who)},
             *services.history.messages(conversation, days),
             {"role": "user", "content": question},
         ]
@@ -114,7 +119,7 @@ class Turn:
         services, job = self._services, self._job
         while not job.stopped:
             policy, who = services.admit(job.message)
-            toolbox = Toolbox(policy, who, services.delphi, services.toolsets)
+            toolbox = Toolbox(policy, who, services, job.message)
             answer = self._ask(policy, who, messages, toolbox.schemas)
             if not answer.calls:
                 return answer
@@ -124,7 +129,7 @@ class Turn:
             messages.append(_as_message(answer))
             # The request took a while, and a ban must hold for the calls too.
             if (now := services.admit(job.message)) != (policy, who):
-                toolbox = Toolbox(*now, services.delphi, services.toolsets)
+                toolbox = Toolbox(*now, services, job.message)
             for index, call in enumerate(answer.calls):
                 if index < MAX_CALLS_PER_STEP and not job.stopped:
                     result = toolbox.call(call)
@@ -134,26 +139,27 @@ class Turn:
         return Answer("")
 
     def _ask(self, policy: Policy, who: Allow, messages: list[Json], tools: list[Json]) -> Answer:
-        quotas, role = self._services.runtime.quotas, policy.roles[who.role]
-        if role.steps_per_turn == 0:
-            raise Denial("steps_per_turn", retryable=False)
+        quotas, price = self._services.runtime.quotas, policy.gateway.price
         estimate = self._estimator.of(messages, tools)
-        # The margin is only a guess, so it must never make a request too large for a whole budget.
-        limits = [x for x in (role.tokens_per_day, role.pool_tokens_per_day) if x is not None]
-        reserved = max(estimate, min([estimate + self._estimator.margin, *limits]))
-        raise_if_spent(quotas.reserve(policy, who, reserved, Unit.TOKENS))
-        self._steps, cost = self._steps + 1, 0
+        reserved = _reservation(policy, who, estimate, self._estimator.margin)
+        held, spent = dict.fromkeys(reserved, 0), dict.fromkeys(reserved, 0)
         try:
+            for unit, amount in reserved.items():
+                raise_if_spent(quotas.reserve(policy, who, amount, unit))
+                held[unit] = amount
+            self._steps += 1
             self._job.channel.typing()
             answer = self._services.model.ask(messages, tools, MAX_REPLY_TOKENS)
-            cost = sum(answer.usage or ())
-            if not 0 < cost <= MAX_COST:
-                # Without a figure that can be believed, a token is taken to be four bytes.
-                cost = _size([messages, tools, _as_message(answer)]) // 4
+            usage = _usage(answer, messages, tools)
+            spent[Unit.TOKENS] = sum(usage)
+            if price:
+                spent[Unit.MONEY] = money.cost(price, *usage)
+                self._cost = (self._cost or 0) + spent[Unit.MONEY]
         finally:
-            quotas.settle(policy, who, cost - reserved, Unit.TOKENS)
-        self._tokens += cost
-        self._estimator.note(estimate, cost)
+            for unit in reserved:
+                quotas.settle(policy, who, spent[unit] - held[unit], unit)
+        self._usage = Usage(*map(operator.add, self._usage, usage))
+        self._estimator.note(estimate, sum(usage))
         self._services.runtime.health.note_model(None)
         return answer
 
@@ -166,14 +172,63 @@ class Turn:
             failure,
             duration_ms=(time.monotonic() - self._started) * 1000,
             steps=self._steps,
-            tokens=self._tokens,
+            tokens=sum(self._usage),
+            cached_tokens=self._usage.cached,
+            output_tokens=self._usage.output,
+            cost=self._cost,
             **fields,
         )
 
 
-def _prompt(policy: Policy) -> str:
+def next_refusal(services: Services, policy: Policy, who: Allow) -> Denial | None:
+    """What a short question with no history would meet right now. It charges nothing."""
+    question = Message("", "", "", "?", True)
     try:
-        return public_prompt(policy.gateway.prompt)
+        messages = [{"role": "system", "content": _prompt(policy, who)}, {"content": question.text}]
+        estimate = Estimator.of(messages, Toolbox(policy, who, services, question).schemas)
+        for unit, amount in {Unit.TURNS: 1, **_reservation(policy, who, estimate, 0)}.items():
+            raise_if_spent(services.runtime.quotas.check(policy, who, amount, unit))
+    except Denial as denial:
+        return denial
+    return None
+
+
+def _reservation(policy: Policy, who: Allow, estimate: int, margin: int) -> dict[Unit, int]:
+    """What to hold back for one request. Raises `Denial` if the role may make none.
+
+    The margin is only a guess, so it must never make a request too large for a whole budget.
+    """
+    role, price = policy.roles[who.role], policy.gateway.price
+    if role.steps_per_turn == 0:
+        raise Denial("steps_per_turn", retryable=False)
+
+    def within(least: int, more: int, *limits: int | None) -> int:
+        return max(least, min([least + more, *(x for x in limits if x is not None)]))
+
+    amounts = {Unit.TOKENS: within(estimate, margin, role.tokens_per_day, role.pool_tokens_per_day)}
+    if price:
+        least = most_cost(price, estimate)
+        pool = None if (cap := role.pool_spend_per_day) is None else money.millionths(cap)
+        amounts[Unit.MONEY] = within(least, math.ceil(margin * money.dearest(price)), pool)
+    return amounts
+
+
+def most_cost(price: Price, estimate: int) -> int:
+    """Of a request that takes at most `estimate` tokens, with the longest reply among them."""
+    read = max(price.input, price.cached)
+    return math.ceil((estimate - MAX_REPLY_TOKENS) * read + MAX_REPLY_TOKENS * price.output)
+
+
+def _usage(answer: Answer, messages: Sequence[Json], tools: Sequence[Json]) -> Usage:
+    """The provider's figures. Without any that can be believed, a token is taken as four bytes."""
+    if answer.usage and min(answer.usage) >= 0 and 0 < sum(answer.usage) <= MAX_COST:
+        return answer.usage
+    return Usage(_size([messages, tools]) // 4, 0, _size(_as_message(answer)) // 4)
+
+
+def _prompt(policy: Policy, who: Allow) -> str:
+    try:
+        return public_prompt(policy.gateway.prompt, who.scopes)
     except BadPrompt as problem:
         alert = f"the file that prompt names under [gateway] {problem}."
         raise Denial("prompt", alert=alert) from None

@@ -39,6 +39,7 @@ _WHOSE = {
     "non_owners": "The share of all callers but the owner",
     "all": "The budget of all callers",
     "bridge": "The bridge's pool",
+    "watches": "The watches' half of the pool of the role {role}",
 }
 
 

@@ -18,6 +18,7 @@ _WHOSE = {
     "non_owners": "all callers but the owner",
     "all": "all callers",
     "bridge": "the bridge {}",
+    "watches": "the watches of the role {}",
 }
 
 

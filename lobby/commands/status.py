@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from ...gate import audit
+from ...gate import audit, money
 from ...gate.audit.file import AuditFileError, inspect
-from ...gate.audit.summary import summarize
+from ...gate.audit.summary import cost_line, summarize
 from ...policy.file import BLOCKED, Policy
 from ...policy.file.callers import MAX_LENGTH
 from ...policy.text import sanitize
@@ -41,6 +41,9 @@ def health(asked: Invocation) -> str:
 def _lobby(asked: Invocation, policy: Policy) -> Iterator[str]:
     gateway = policy.gateway
     named = [f"{x} (public)" if x in gateway.public else x for x in sorted(gateway.guarded)]
+    if gateway.paused:
+        notice = f" Others are told: {gateway.pause_notice}" if gateway.pause_notice else ""
+        yield f"PAUSED: only owners are answered, until you send /delphi resume.{notice}"
     yield f"Guard: {', '.join(named) or 'on no platform'}"
     yield from asked.services.doors()
     if gateway.guarded:
@@ -103,7 +106,8 @@ def stats(asked: Invocation) -> str:
     else:
         audit.flush()
         try:
-            lines = list(_day(summarize(policy.audit.file, datetime.now(UTC) - timedelta(days=1))))
+            day = summarize(policy.audit.file, datetime.now(UTC) - timedelta(days=1))
+            lines = list(_day(day, is_priced=policy.gateway.price is not None))
         except AuditFileError as error:
             lines = [f"The audit file {error}."]
     if effective.problem:
@@ -112,17 +116,23 @@ def stats(asked: Invocation) -> str:
     return "\n".join([*lines, f"Bans in the policy file: {bans}", *pool_lines(asked, policy)])
 
 
-def _day(day: dict[str, Any]) -> Iterator[str]:
+def _day(day: dict[str, Any], *, is_priced: bool) -> Iterator[str]:
     people: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for row in (*day["callers"], *day["spend"]):
         people[row["caller"]].update({x: n for x, n in row.items() if isinstance(n, int)})
+    costs = {row["caller"]: row["cost"] for row in day["spend"]}
     yield "In the last 24 hours"
     yield f"Callers: {len(people):,}"
     yield "Turns: {turns:,}, with {tokens:,} tokens; {turns_refused:,} more refused".format_map(day)
+    if is_priced or day["cost"]:
+        yield cost_line(day)
+        yield from (f"- {x['role']}: {_amount(x['cost'])}" for x in day["roles"] if x["cost"])
     yield "Calls: {calls:,}, of which {failed:,} failed and {refused:,} were refused".format_map(
         day
     )
     yield "Upstream requests: {requests:,}".format_map(day)
+    if day["searches"]:
+        yield "Searches: {searches:,}, of which {searches_empty:,} found nothing".format_map(day)
     for title, rows in (("Refusals", day["refusals"]), ("Failures", day["failures"])):
         causes: Counter[str] = Counter()
         for row in rows:
@@ -139,7 +149,12 @@ def _day(day: dict[str, Any]) -> Iterator[str]:
     yield from ["Busiest:"] if people else []
     for caller in dict.fromkeys([*spenders, *floods]):
         figures = "turns {turns:,}, tokens {tokens:,}, calls {calls:,}".format_map(people[caller])
+        figures += f", cost {_amount(costs[caller])}" if costs.get(caller) else ""
         yield f"- {sanitize(caller, MAX_LENGTH).text} ({figures}, refused {refused(caller):,})"
+
+
+def _amount(cost: float) -> str:
+    return money.shown(money.millionths(cost))
 
 
 COMMANDS = {

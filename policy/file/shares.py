@@ -65,8 +65,8 @@ def room_for_all(roles: Mapping[str, Role], period: str) -> int:
 def demands(roles: Mapping[str, Role], rules: Mapping[str, str], period: str) -> dict[str, int]:
     """The most that each role's people can ask for together. Two members fill no large pool."""
     people = Counter(rules.values())
-    crowds = {role for rule, role in rules.items() if _is_open(rule) or ":role:" in rule}
-    people.subtract(rules[rule] for rule in (callers.LOCAL, callers.CRON))
+    crowds = {role for rule, role in rules.items() if _is_crowd(rule)}
+    people.subtract(rules[rule] for rule in (callers.LOCAL, callers.CRON))  # They are no people.
     return {
         name: pool if name in crowds else min(pool, people[name] * getattr(roles[name], period))
         for name, pool in _pools(roles, _PERIODS[period]).items()
@@ -93,6 +93,10 @@ def _cut(
     if len(wanted) < 2 or left >= open_total:
         return {}
     return {name: left * wanted[name] // open_total for name in opened}
+
+
+def _is_crowd(rule: str) -> bool:
+    return _is_open(rule) or rule.startswith(callers.DISCORD_ROLE)
 
 
 def _is_open(rule: str) -> bool:

@@ -15,6 +15,7 @@ from hermes_gensyn_delphi.bridges import pins
 from hermes_gensyn_delphi.doctor import install
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.settings import Settings
+from hermes_gensyn_delphi.policy.contracts import Event
 from hermes_gensyn_delphi.scripts.build_plugin import build
 from printed_fix import apply
 
@@ -80,7 +81,7 @@ def auditor(tmp_path, capsys, monkeypatch):
 
 def test_lock_is_sorted_versioned_and_whole_and_holds_no_secret(auditor):
     _, version, *entries = auditor.lock.read_text().splitlines()
-    assert (version, entries) == ("allowlist-lock 1", sorted(entries))
+    assert (version, entries) == ("allowlist-lock 2", sorted(entries))
     assert "canary" not in str(entries)
     assert {
         "network mainnet route markets GET https://api.delphi.fyi/markets with-key",
@@ -89,6 +90,8 @@ def test_lock_is_sorted_versioned_and_whole_and_holds_no_secret(auditor):
         "network mainnet contract collateral 0x5b32c997211621d55a89cc5abaf1cc21f3a6ddf5",
         "bridge x allow 1 GET https://a.example/search/* secret X_TOKEN in authorization",
         f"bridge x allow 2 POST https://b.example/ rpc eth_call to {ADDRESS}",
+        "tool delphi_get_price_history rpc eth_getLogs",
+        *(f"event {x.pricing} {x.signature} {x.topic}" for x in Event),
     } <= set(entries)
     for row in json.loads(auditor.run("doctor", "--json")[1])["allowlist"]:
         port = "" if row["port"] == 443 else f":{row['port']}"
@@ -117,6 +120,12 @@ def test_lock_is_the_same_in_another_folder_and_on_another_network(auditor, tmp_
         ('"X_TOKEN"', '"Y_TOKEN"', "secret Y_TOKEN in authorization"),
         (ADDRESS, OTHER, f"eth_call to {OTHER}"),
         (f'contracts = ["{ADDRESS}"]', "", "+ bridge x allow 2 POST https://b.example/ rpc"),
+        ('header = "Authorization"', 'query = "key"', "secret X_TOKEN in ?key"),
+        ('["GET"]', '["POST"]\nonly_reads = true', "/search/* only-reads"),
+        ('["find"]', '["find"]\nscratch = true', "+ bridge x scratch"),
+        ('["find"]', '["find"]\nlinks = "label"', "+ bridge x links label"),
+        ('["find"]', '["find"]\nplaceholders = ["Z_TOKEN"]', "+ bridge x placeholder Z_TOKEN"),
+        ('["find"]', '["find"]\npool_per_day = 9', "+ access bridge x pool_per_day 9"),
         ('["lib"]', '["lib", "/srv"]', "+ bridge x read /srv"),
         ('["find"]', '["find", "send"]', "+ bridge x tool send unpinned"),
         ('["find"]', '["find"]\npreset = "delphi"', "+ bridge x preset mainnet GET"),
@@ -134,6 +143,114 @@ def test_any_difference_fails_and_is_shown_until_it_is_locked_anew(auditor, old,
     assert (check["status"], shown in check["detail"]) == ("fail", True)
     apply(check["fix"], auditor.environ)
     assert auditor.expect()["status"] == "pass"
+
+
+ACCESS = """
+audit.file = "audit.jsonl"
+roles.guest = { pool_spend_per_day = 10.0 }
+roles.member = { per_day = 1000 }
+taint = { mode = "ask" }
+
+[gateway]
+public = ["telegram"]
+guard = ["slack"]
+price = { input = 3.0, output = 15.0 }
+
+[callers]
+"telegram:1" = "owner"
+"telegram:2" = "member"
+"discord:role:5" = "member"
+"discord:role:6" = "guest"
+"""
+ROLES = '"discord:role:5" = "member"', '"discord:role:6" = "guest"'
+
+
+@pytest.fixture
+def edited(auditor):
+    def check(old, new):
+        assert old in ACCESS
+        auditor.policy.write_text(ACCESS.replace(old, new))
+        return auditor.expect()
+
+    auditor.policy.write_text(ACCESS)
+    assert auditor.run("policy", "lock", str(auditor.lock))[0] == 0
+    return check
+
+
+def test_each_edit_of_who_may_do_what_fails_the_lock(edited):
+    edits = [
+        ('"telegram:2" = "member"', '"telegram:2" = "owner"', "+ access owner telegram:2"),
+        ('"telegram:1"', '"telegram:11"', "- access owner telegram:1\n"),
+        ("[callers]", '[callers]\ncron = "owner"', "+ access owner cron"),
+        (
+            "[gateway]",
+            '[gateway]\nowner_chats = ["telegram:-1"]',
+            "+ access owner-chat telegram:-1",
+        ),
+        ('guard = ["slack"]', "", "- access platform slack guarded"),
+        ('["telegram"]', '["telegram", "slack"]', "+ access platform slack public"),
+        ("10.0 }", '10.0, toolsets = ["*"] }', "+ access role guest toolsets *"),
+        ("1000 }", '1000, scopes = ["own_wallet"] }', "+ access role member scopes own_wallet"),
+        ("1000 }", '1000, commands = ["help"] }', "- access role member commands new"),
+        ("1000 }", "1001 }", "+ access role member per_day 1001"),
+        ("1000 }", "1000, watches = 99 }", "+ access role member watches 99"),
+        ("10.0 }", "100 }", "+ access role guest pool_spend_per_day 100"),
+        ("15.0", "0", "+ access price output 0"),
+        ("[gateway]", "limits.per_day = 99999\n[gateway]", "+ access limits per_day 99999"),
+        ("[gateway]", "chat.turns_per_day = 9\n[gateway]", "+ access chat turns_per_day 9"),
+        ("[callers]", '[callers]\ndefault = "member"', "+ access callers default are member"),
+        ("[callers]", '[callers]\n"irc:*" = "member"', "+ access callers irc:* are member"),
+        (ROLES[1], '"discord:role:6" = "member"', "+ access callers discord:role:6 are member"),
+        ("\n".join(ROLES), "\n".join(ROLES[::-1]), "+ access callers discord:role:6 are guest"),
+        ('"ask"', '"off"', "+ access taint mode off"),
+        ('"ask"', '"ask", allow = ["terminal"]', "+ access taint allow terminal"),
+        ('"ask"', '"ask", jobs = { "a b" = ["x"] }', '+ access taint job "a b" allow x'),
+        ('audit.file = "audit.jsonl"', "", "- access audit file ./audit.jsonl"),
+        ("[gateway]", '[gateway]\nprompt = ".env"', "+ access gateway prompt ./.env"),
+        (
+            "[gateway]",
+            'doctor.accept = ["overrides"]\n[gateway]',
+            "+ access doctor accept overrides",
+        ),
+    ]
+    for old, new, shown in edits:
+        check = edited(old, new)
+        assert (check["status"], shown in f"{check['detail']}\n") == ("fail", True), check
+
+
+def test_bans_memberships_and_a_pause_are_no_drift(edited):
+    member = '"telegram:2" = "member"'
+    for old, new in [
+        (member, ""),
+        (member, '"telegram:2" = "blocked"\n"slack:U1" = "member"'),
+        (member, '"telegram:2" = { role = "member", until = 2020-02-01 }'),
+        ("\n".join([member, *ROLES]), "\n".join([*ROLES, '"irc:a" = "guest"'])),
+        ("[gateway]", '[gateway]\npaused = true\ngreeting = "Hello"'),
+        ("15.0", '"15.00"'),
+    ]:
+        assert edited(old, new)["status"] == "pass", new
+
+
+def test_version_1_lock_is_checked_for_what_it_holds_and_is_called_partial(auditor):
+    lines = auditor.lock.read_text().replace("allowlist-lock 2", "allowlist-lock 1").splitlines()
+    auditor.lock.write_text("\n".join(x for x in lines if not x.startswith("access ")))
+
+    def run(*flags):
+        status, said = auditor.run("doctor", "--json", "--expect", str(auditor.lock), *flags)
+        return status, {x["id"]: x for x in json.loads(said)["checks"]}
+
+    auditor.policy.write_text(f'callers."irc:eve" = "owner"\n{POLICY}')
+    status, checks = run()
+    assert (status, checks["lock"]["status"], checks["lock.partial"]["status"]) == (
+        0,
+        "pass",
+        "warn",
+    )
+    assert run("--strict")[0] == 1
+    auditor.policy.write_text(POLICY.replace('["find"]', '["find"]\nscratch = true'))
+    assert "+ bridge x scratch" in run()[1]["lock"]["detail"]
+    apply(checks["lock.partial"]["fix"], auditor.environ)
+    assert run("--strict")[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -175,7 +292,7 @@ def test_lock_that_an_editor_has_saved_reads_the_same(auditor, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [(f"KEY={SECRET}", "line 1"), ("allowlist-lock 2\nx", "version 2")]
+    ("text", "cause"), [(f"KEY={SECRET}", "line 1"), ("allowlist-lock 3\nx", "version 3")]
 )
 def test_file_that_is_no_lock_fails_and_is_neither_quoted_nor_overwritten(auditor, text, cause):
     auditor.lock.write_text(text)

@@ -17,9 +17,9 @@ def enter():
     admission = Admission()
     with ExitStack() as outer:
 
-        def enter(lane="api", *, owner=False):
+        def enter(lane="api", *, owner=False, **role):
             stack = outer.enter_context(ExitStack())
-            ticket = stack.enter_context(admission.queue(lane, owner=owner))
+            ticket = stack.enter_context(admission.queue(lane, owner=owner, **role))
             ticket.leave = stack.close
             return ticket
 
@@ -58,6 +58,16 @@ def test_guests_in_many_lanes_hold_few_threads_and_shut_no_lane(enter):
     stalled = [enter(lane) for lane in ("api", "api+rpc", "all") for _ in range(GUEST_WIDTH)]
     assert running(stalled).count(True) == GUEST_PLACES + 1
     assert running([enter("rpc"), enter("all", owner=True)]) == [True, True]
+
+
+def test_stalled_guests_leave_a_member_a_place_and_a_queue(enter):
+    guest, member = ({"role": x, "tiers": frozenset({"member"})} for x in ("guest", "member"))
+    guests = [enter(lane, **guest) for lane in ("rpc", "api") for _ in range(2 + QUEUE_LENGTH)]
+    assert running(guests).count(True) == GUEST_PLACES
+    first, second = enter(**member), enter(**member)
+    assert running([first, second, enter(owner=True)]) == [True, False, True]
+    first.leave()
+    assert running([second]) == [True]
 
 
 def test_an_owner_waits_until_the_deadline(enter):

@@ -35,6 +35,33 @@ def test_turns_at_once_and_the_queue_are_bounded_and_commands_go_on(bot):
     assert {post.text for post in posts[:admitted]} == {"ok"}
 
 
+def test_guests_take_neither_a_members_place_in_line_nor_every_thread(bot):
+    members = [f"m{n}" for n in range(30)]
+    listed = "\n".join(f'"chat:{name}" = "member"' for name in members)
+    bot.policy("gateway.concurrent_turns = 3\n[roles.member]", listed)
+    bot.model.hold()
+    guests = [bot.post(f"u{n}") for n in range(100)]
+    bot.model.wait_for(2)
+    assert "come back" in guests[-1].text
+    posts = [bot.post(name, "a member asks") for name in members]
+    bot.model.wait_for()
+    assert "a member asks" in bot.model.last and len(bot.model.requests) == 3
+    bot.model.release()
+    assert {post.text for post in posts} == {"ok"}
+    assert sum(post.text == "ok" for post in guests) == 3 * (PLACES_FOR_EACH_THREAD + 1)
+
+
+def test_a_free_thread_goes_to_each_role_in_turn(bot):
+    bot.policy("gateway.concurrent_turns = 1\n[roles.member]", '"chat:ann" = "member"')
+    bot.model.hold()
+    guests = [bot.post(f"u{n}") for n in range(10)]
+    bot.model.wait_for()
+    member = bot.post("ann", "a member asks")
+    bot.model.release()
+    assert {post.text for post in (member, *guests)} == {"ok"}
+    assert "a member asks" in str(bot.model.requests[:3])
+
+
 def test_owner_in_a_group_waits_for_no_guest(bot):
     bot.policy("gateway.concurrent_turns = 1")
     bot.model.hold()

@@ -52,6 +52,11 @@ def strangers(count, platform="telegram"):
     return [f"{platform}:{n}" for n in range(count)]
 
 
+def tier(people):
+    entries = (f'callers."{caller}" = "member"' for caller in strangers(people, "slack"))
+    return "\n".join(["roles.member.per_day = 1000", *entries])
+
+
 def test_one_guest_gets_their_own_quota_and_a_time_to_retry(bot):
     assert bot.admitted(["telegram:1"] * 12) == 10
     spent = bot.reserve("telegram:1")
@@ -82,10 +87,24 @@ def test_guests_from_many_threads_get_the_pool_and_the_owner_the_rest(bot):
 
 
 def test_the_owners_share_survives_several_pools_together(bot):
-    bot.edit('roles.friend = {}\ncallers."slack:*" = "friend"')
-    assert bot.admitted(strangers(15) + strangers(15, "slack")) == 20
-    assert bot.reserve("slack:99").code == "non_owners_per_minute"
+    bot.edit(f"limits.per_minute = 30\n{tier(3)}")
+    assert bot.admitted(strangers(15) + strangers(3, "slack") * 10) == 20
+    assert bot.reserve("slack:0").code == "non_owners_per_minute"
     assert bot.admitted(["local"] * 10) == 10
+
+
+def test_guests_cannot_use_up_a_tiers_pool_and_limits_need_no_change(bot):
+    bot.edit(f"roles.member.pool_per_minute = 90\n{tier(30)}")
+    assert bot.admitted(strangers(100)) == 20
+    assert bot.admitted(strangers(30, "slack") * 4) == 90
+    assert bot.admitted(["local"] * 11) == 10
+
+
+def test_under_a_ceiling_guests_give_way_to_members(bot):
+    bot.edit(f"limits.per_minute = 30\nroles.member.pool_per_minute = 12\n{tier(30)}")
+    assert bot.admitted(strangers(100)) == 8
+    assert bot.admitted(strangers(30, "slack")) == 12
+    assert bot.admitted(["local"] * 11) == 10
 
 
 def test_minted_chat_tokens_cannot_drain_the_other_guests(bot):
