@@ -28,6 +28,7 @@ _SHARED_BY = {
     "role": "a whole role",
     "chat": "all threads of the operator chat",
     "non_owners": "all but the owner",
+    "watches": "a role's watches",
     "all": "everyone",
     "bridge": "all of a bridge's callers but the owner",
 }
