@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..gate.access import EffectivePolicy
 from ..gate.runtime import Runtime
@@ -12,11 +12,9 @@ from ..policy.file import BLOCKED, Policy
 from ..policy.file.callers import Caller
 from ..tools.client import Delphi
 from .history import History
-from .message import NO_POST, Channel, Message, Post
+from .message import Channel, Message, Post
 from .model import Model, Toolsets
-
-if TYPE_CHECKING:
-    from .watches.watcher import Watches
+from .watches.watcher import Watches
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,8 @@ class Services:
     model: Model
     toolsets: Toolsets | None
     doors: Callable[[], Sequence[str]]  # a line on each, for `/delphi health`
-    post: Post = NO_POST
-    watches: "Watches" = None  # type: ignore[assignment]
+    post: Post
+    watches: Watches
 
     def admit(self, message: Message) -> tuple[Policy, Allow]:
         """The policy of this moment, and who wrote. Raises `Denial` unless they may be answered."""

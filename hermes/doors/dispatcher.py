@@ -16,6 +16,7 @@ from typing import Any
 
 from ...base.bounded import BoundedMap
 from ...base.once import Once
+from ...lobby import watches
 from ...lobby.message import Delivery, Message, Recipient
 from ...policy.file.callers import CHAT_PLATFORM
 from .. import host
@@ -216,10 +217,11 @@ class Dispatcher:
             if getattr(door.adapter, "is_connected", False) and self._is_mine(home):
                 follow = partial(door.follow, effective)
                 door.loop.call_soon_threadsafe(self._try, "Following the policy", follow)
-        if not (effective.policy.gateway.guarded or effective.everywhere):
-            return
-        profile.lobby()
-        if not self._is_mine(home):
+        is_guarded = effective.policy.gateway.guarded or effective.everywhere
+        # An owner can have watches on a platform that has no guard.
+        if is_guarded or (profile.data_dir / watches.FILE_NAME).exists():
+            profile.lobby().watches.start()
+        if not (is_guarded and self._is_mine(home)):
             return
         if effective.problem:
             text = f"Guests get no answer: the policy file is broken: {effective.problem}"

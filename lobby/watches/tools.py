@@ -10,12 +10,13 @@ from typing import Literal
 
 from pydantic import Field
 
+from ...delphi.search.outcomes import outcome_named
 from ...gate.arguments import Arguments
 from ...policy.decide import Allow
 from ...policy.denials import Failure
 from ...policy.file import Policy
 from ...policy.untrusted import Untrusted
-from ..markets import Row, find_market, named_outcome
+from ..markets import Row, find_market, letter, named_outcome
 from ..message import Delivery, Message
 from ..model import Json
 from ..services import Services
@@ -88,7 +89,9 @@ def call(services: Services, message: Message, name: str, sent: object) -> Json:
     line = None if arguments.percent is None else threshold(arguments.percent)
     services.watches.require_room(caller)
     row = find_market(services.delphi, caller, arguments.market)
-    outcome = named_outcome(row, arguments.outcome or arguments.market)
+    outcome = named_outcome(row, arguments.market)
+    if arguments.outcome:
+        outcome = outcome_named([x["label"]["text"] for x in row["outcomes"]], arguments.outcome)
     if outcome is None and (arguments.outcome or (line is not None and _yes(row) is None)):
         labels = [each["label"] for each in row["outcomes"]]
         raise Failure("not_found", "Which outcome?", reason="which_outcome", outcomes=labels)
@@ -124,8 +127,8 @@ def set_watch(
         labels = wording.market_of(row, "").labels
         message = "\n".join(
             [
-                "Which outcome? Put it before the line, by its name or as: outcome 1 above 80%",
-                *(f"{number}. {label}" for number, label in enumerate(labels, 1)),
+                "Which outcome? Put it before the line, by its name or as: outcome A above 80%",
+                *(f"{letter(index)}. {label}" for index, label in enumerate(labels)),
             ]
         )
         raise Failure("not_found", message, reason="which_outcome")
