@@ -1,11 +1,14 @@
 """What the policy allows: budgets, overrides, the quota store, and choices that look like slips."""
 
+import re
 import shlex
 import sys
 from collections.abc import Iterator
 
 from ..gate.quota.shared import client_installed
 from ..gate.settings import Settings
+from ..home.config import HomeConfig, mapping, names
+from ..home.files import Unreadable
 from ..policy.file import OWNER, Policy, Role
 from ..policy.file.advice import advise, open_roles
 from ..policy.file.model import MEMORY
@@ -17,8 +20,11 @@ from .fixes import PolicyFix, steps
 # The table of the policy that a piece of advice is about, where that is not [callers].
 _TABLES = {
     "owner_share": "limits",
+    "pools": "limits",
     "chat_share": "chat",
     "open_wallet": "roles",
+    "above_pool": "roles",
+    "toolset": "roles",
     "unused_role": "roles",
     "unused_key": "keys",
 }
@@ -26,15 +32,29 @@ _TABLES = {
 
 def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
     edit = policy_fix(settings)
-    for advice in advise(policy):
-        place = Place(None, (_TABLES.get(advice.code.partition("_per_")[0], "callers"),))
+    whole_pool = list(_whole_pool(policy, edit))
+    said = {check.id.replace("quota.", "above_pool.") for check in whole_pool}
+    for advice in advise(policy, installed_toolsets(settings)):
+        if advice.code in said:
+            continue
+        place = Place(None, (_TABLES.get(re.split(r"_per_|\.", advice.code)[0], "callers"),))
         commands = [edit.set(key, value) for key, value in advice.changes]
         fix = steps(advice.fix, *commands) if commands else advice.fix
         yield Check(f"policy.{advice.code}", "warn", advice.detail, fix, place)
-    yield from _whole_pool(policy, edit)
+    yield from whole_pool
     yield _budget(policy)
     yield _store(policy.limits.store)
     yield _overrides(policy, edit)
+
+
+def installed_toolsets(settings: Settings) -> list[str]:
+    """The MCP servers and plugins in Hermes's config.yaml. Their toolsets go by these names."""
+    try:
+        profile = HomeConfig(settings.home(), settings.environ)
+    except Unreadable:
+        return []  # Another check reports that.
+    servers = map(str, mapping(profile.get("mcp_servers")))
+    return [*servers, *names(profile.get("plugins", "enabled"))]
 
 
 def _whole_pool(policy: Policy, edit: PolicyFix) -> Iterator[Check]:
@@ -43,7 +63,7 @@ def _whole_pool(policy: Policy, edit: PolicyFix) -> Iterator[Check]:
         pools = {"tokens_per_day": [role.pool_tokens_per_day]} if policy.gateway.guarded else {}
         for unit in ("per_minute", "per_day"):
             levels = getattr(policy.limits, unit), getattr(policy.non_owners, unit)
-            pools[unit] = [getattr(role, f"pool_{unit}"), *levels]
+            pools[unit] = [policy.pool(role.name, unit), *levels]
         for unit, limits in pools.items():
             pool, each = min((x for x in limits if x is not None), default=0), getattr(role, unit)
             if pool > 1 and (each is None or each >= pool):
@@ -64,7 +84,8 @@ def _budget(policy: Policy) -> Check:
 
     def spending(role: Role) -> str:
         pool = total if role.name == OWNER else others
-        pool = pool if role.pool_per_day is None else min(role.pool_per_day, pool)
+        own = policy.pool(role.name, "per_day")
+        pool = pool if own is None else min(own, pool)
         each = pool if role.per_day is None else min(role.per_day, pool)
         return f"One {role.name} can spend {each:,} requests a day, and all of them {pool:,}."
 

@@ -161,5 +161,6 @@ class Pipeline:
             hosts=list(dict.fromkeys([*(endpoint.host for endpoint in trace.sent), *trace.hosts])),
             requests=trace.requests,
             findings=self._findings(result),
+            matched=trace.matched,
             duration_ms=(time.monotonic() - trace.started) * 1000,
         )

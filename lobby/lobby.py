@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 from ..base.once import Once
 from ..gate import audit
@@ -19,14 +19,17 @@ from ..policy.decide import Allow
 from ..policy.denials import Denial, in_words, raise_if_spent
 from ..policy.file import EVERY, Policy, Role
 from ..policy.file.callers import Caller
+from ..policy.text import sanitize
 from ..tools.client import Delphi
 from .commands import Invocation, answer
+from .endings import Endings
 from .history import History
-from .message import MAX_CHARACTERS, Channel, Message, Outcome
+from .message import MAX_CHARACTERS, NO_POST, Channel, Message, Outcome, Post
 from .model import Model, Toolsets
 from .scheduler import Job, Scheduler
 from .services import Services, require_admitted
 from .turn import Estimator, Turn
+from .watches.watcher import Watches
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +59,14 @@ class Lobby:
         model: Model,
         toolsets: Toolsets | None = None,
         doors: Callable[[], Sequence[str]] = tuple,
+        post: Post = NO_POST,
     ) -> None:
         self._runtime, self._history = runtime, History(runtime.data_dir)
-        self._services = Services(runtime, delphi, self._history, model, toolsets, doors)
+        self.watches = Watches(runtime, delphi, post)  # A gateway's doors start it.
+        self._services = Services(
+            runtime, delphi, self._history, model, toolsets, doors, post, self.watches
+        )
+        self._endings = Endings(runtime.data_dir, post)
         self._estimator, self._told = Estimator(), Once()
         self._turns = Scheduler("delphi-lobby", partial(self._safely, self._turn), _joins)
         # Commands have threads of their own, so that they work while every turn's thread is taken.
@@ -104,10 +112,15 @@ class Lobby:
         self._turns.stop_all()
         self._commands.stop_all()
         self._history.close()
+        self._endings.save()
+        self.watches.close()
 
     def _route(self, job: Job) -> Outcome | None:
         """Admits the message. Gives its outcome, or None if a thread will finish the job."""
-        message = job.message
+        message, effective = job.message, self._runtime.policies.current()
+        # First, since someone whose role has ended may no longer be admitted.
+        if notice := self._endings.claim(effective, effective.person(message.caller)):
+            job.channel.say(notice)
         policy, who = self._services.admit(message)
         raise_if_spent(self._runtime.quotas.reserve(policy, who, 1, Unit.MESSAGES))
         if len(message.text) > MAX_CHARACTERS:
@@ -118,9 +131,7 @@ class Lobby:
                 raise Denial("attachment")
             name = None if message.quoted.strip() else "help"
         if name is None:
-            self._turns.submit(
-                who.caller.id, job, policy.gateway.concurrent_turns, first=who.is_owner
-            )
+            _submit(self._turns, job, policy.gateway.concurrent_turns, policy, who)
             return None
         return self._route_command(job, name, policy, who)
 
@@ -129,7 +140,7 @@ class Lobby:
         if name not in _commands_of(role):
             raise Denial("command")
         if name in ("help", "start"):
-            job.channel.say(_welcome(role))
+            job.channel.say(_welcome(name, policy, role))
         elif name == "stop":
             job.channel.say(
                 "Stopped." if self._turns.stop(who.caller.id) else "Nothing is running."
@@ -138,7 +149,7 @@ class Lobby:
             if name == "new":  # Done here, so that it holds for the very next message.
                 self._turns.stop(who.caller.id)
                 self._history.forget(job.message.conversation(who))
-            self._commands.submit(who.caller.id, job, COMMAND_THREADS, first=who.is_owner)
+            _submit(self._commands, job, COMMAND_THREADS, policy, who)
             return None
         return Outcome.ANSWERED
 
@@ -154,6 +165,8 @@ class Lobby:
                 self._services, message.caller, words, message.direct, message, channel
             )
             if text := answer(asked):
+                # A command can take seconds, in which the bot may have been paused.
+                self._services.admit(message)
                 channel.say(text)
         return Outcome.ANSWERED
 
@@ -184,24 +197,34 @@ class Lobby:
         if denial.alert:
             self._runtime.alert(denial.code, f"Guests get no answer: {denial.alert}")
         line, topic = _line(denial), (job.message.caller.id, denial.code)
+        if denial.code == "paused":  # A new notice is news.
+            topic = topic[0], line
         if line and not job.stopped and self._told.claim(topic, _quiet_seconds(denial)):
             job.channel.refuse(line)
         may_pass = denial.alert or denial.result("")["retryable"]
         return job.stopped or (Outcome.LATER if may_pass else Outcome.DROPPED)
 
     def _keep_house(self) -> None:
-        """Repeats the sign of typing, and deletes old history even if nobody writes."""
+        """Repeats the sign of typing, ends memberships, and deletes old history."""
         due = time.monotonic()
         while not self._closed.wait(TYPING_SECONDS):
             for job in self._turns.running():
                 if not job.stopped:
                     job.channel.typing()
+            try:
+                self._endings.send_some(self._runtime.policies.current())
+            except Exception as error:  # The thread has other work to go on with.
+                _fault(error)
             if time.monotonic() >= due:
                 due = time.monotonic() + PRUNE_SECONDS
                 # A broken policy's `history_days` is only the default, which may be shorter.
                 if not (effective := self._runtime.policies.current()).problem:
                     with suppress(Denial):  # The next turn meets it too, and tells the owner.
                         self._history.prune(effective.policy.gateway.history_days)
+
+
+def _submit(line: Scheduler, job: Job, width: int, policy: Policy, who: Allow) -> None:
+    line.submit(who.caller.id, job, width, first=who.is_owner, role=who.role, tiers=policy.tiers)
 
 
 def _command(message: Message) -> tuple[str | None, str]:
@@ -217,15 +240,25 @@ def _commands_of(role: Role) -> list[str]:
     return [name for name in _COMMANDS if name in listed or EVERY in listed]
 
 
-def _welcome(role: Role) -> str:
+def _welcome(command: str, policy: Policy, role: Role) -> str:
     opening = "Hello! Send me a question."
-    if role.scopes:
+    if greeting := policy.gateway.greeting:
+        opening = _announcement(greeting)
+        if command == "start":
+            return opening
+    elif role.scopes:
         opening = (
             "Hello! Ask me about Delphi, Gensyn's prediction markets: the odds on a question, a"
             " quote, or how a market has moved. I only read, and I never trade."
         )
     listed = (f"/{name}: {_COMMANDS[name]}" for name in _commands_of(role) if _COMMANDS[name])
     return "\n".join([opening, *listed])
+
+
+@lru_cache(maxsize=8)
+def _announcement(text: str) -> str:
+    """The operator's greeting or notice. A crowd is sent the same one, from the event loop."""
+    return sanitize(text, MAX_CHARACTERS, multiline=True).text
 
 
 def _joins(jobs: list[Job], job: Job) -> bool:
@@ -237,6 +270,8 @@ def _joins(jobs: list[Job], job: Job) -> bool:
 
 def _line(denial: Denial) -> str:
     """What a person in a chat is told. Empty for silence."""
+    if denial.kind == "paused":
+        return _announcement(denial.message)
     if denial.kind not in ("budget", "pool_tokens_pace"):
         return denial.message
     if (wait := denial.extras.get("retry_after_ms")) is None:
@@ -248,7 +283,8 @@ def _line(denial: Denial) -> str:
 def _quiet_seconds(denial: Denial) -> float:
     if denial.alert:
         return QUIET_SECONDS
-    if denial.code == "attachment":  # An album comes as one message for each picture.
+    # An album comes as one message for each picture, and a pause refuses before any budget does.
+    if denial.code in ("attachment", "paused"):
         return 60.0
     return min(float(denial.extras.get("retry_after_ms", 0)) / 1000, QUIET_SECONDS)
 

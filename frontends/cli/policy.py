@@ -2,33 +2,35 @@
 
 import argparse
 import os
+import pwd
+import shlex
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from ...base.files import create_file
 from ...doctor.audited import audit_settings
-from ...gate.access import require_not_lost
-from ...gate.budgets import MINUTE, counters
+from ...doctor.rules import installed_toolsets
+from ...gate import members
+from ...gate.access import EffectivePolicy, require_not_lost
 from ...gate.settings import Settings
-from ...gate.whatsapp_ids import joined
 from ...policy.bridges import delphi, risks
-from ...policy.decide import decide, key_for
-from ...policy.denials import Denial, Failure
-from ...policy.file import DEFAULT, Policy, PolicyError, PolicySource
-from ...policy.file.advice import advise
-from ...policy.file.callers import Caller
-from ...policy.file.edit import TEMPLATE, Add, Changes, edit
-from ...policy.file.syntax import unknown
-from ...policy.file.values import masked
-from ...policy.grants import Grant, Scope
+from ...policy.decide import decide
+from ...policy.denials import Failure
+from ...policy.file import BLOCKED, DEFAULT, Entry, Policy, PolicyError, PolicySource
+from ...policy.file.advice import about_id, advise, id_mistake
+from ...policy.file.callers import LOCAL, Caller
+from ...policy.file.edit import TEMPLATE, Add, Changes, Edit, edit
+from ...policy.file.resolve import entry_problem, rule_problem
+from ...policy.file.syntax import folded, unknown
 from ...policy.networks import DEFAULT_NETWORK
 from ...policy.text import reveal
+from . import policy_report as report
 
-# `policy init`, `policy check` and `policy explain`. The other actions have files beside this.
+# `policy init`, `policy check` and `policy explain`.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +40,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     check = actions.add_parser("check", help="validate a file, and show what it comes to")
     check.add_argument("file", nargs="?", type=Path, help="default: the file in force")
     check.set_defaults(action=_check)
-    explain = actions.add_parser("explain", help="say whether a caller may use a tool, and why")
+    explain = actions.add_parser("explain", help="say what a caller may do, and why")
     explain.add_argument("caller", help="local, cron, unknown or <platform>:<user id>")
-    explain.add_argument("tool", help="as in delphi_get_market")
+    explain.add_argument(
+        "tool", nargs="?", help="as in delphi_get_market, or a bridge or toolset; default: the role"
+    )
     explain.set_defaults(action=_explain)
     _configure_edits(actions)
     _configure_lock(actions)
@@ -89,117 +93,73 @@ def _check(args: argparse.Namespace, settings: Settings) -> int:
     _say(
         f"There is no {path}, so the defaults apply." if policy is DEFAULT else f"{path} is valid."
     )
-    _say("", *_describe(policy))
+    _say("", *report.describe(policy))
     network = policy.network(DEFAULT_NETWORK)  # a preset is as safe on one as on another
     found = [
         risks.of(bridge, delphi.rules_of(bridge, network)) for bridge in policy.bridges.values()
     ]
-    for _, detail, fix, *_ in chain(advise(policy), *found):
+    for _, detail, fix, *_ in chain(advise(policy, installed_toolsets(settings)), *found):
         _say("", f"Warning: {detail}", f"  {fix}")
     return 0
-
-
-def _rate(per_minute: int | None, per_day: int | None) -> str:
-    limits = ((per_minute, "a minute"), (per_day, "a day"))
-    return (
-        ", ".join(f"{n:,} {unit}" for n, unit in limits if n is not None) or "no limit of its own"
-    )
-
-
-def _scopes(scopes: frozenset[Scope]) -> str:
-    return ", ".join(scope for scope in Scope if scope in scopes) or "none"
-
-
-def _describe(policy: Policy) -> Iterator[str]:
-    limits, others, chat = policy.limits, policy.non_owners, policy.chat
-    yield f"All callers       {_rate(limits.per_minute, limits.per_day)}"
-    yield f"All but the owner {_rate(others.per_minute, others.per_day)}"
-    yield f"Operator chat     {_rate(chat.pool_per_minute, chat.pool_per_day)}"
-    yield f"Chat model turns  {_rate(None, chat.turns_per_day)}"
-    if chat.turns_per_address is not None:
-        yield f"  for one address {_rate(None, chat.turns_per_address)}"
-    yield f"Quota store       {masked(limits.store)}"
-    yield f"Sandbox           {policy.sandbox.backend}"
-    yield f"Audit file        {policy.audit.file or 'none'}"
-    for name, role in sorted(policy.roles.items()):
-        rules = sorted(rule for rule, given in policy.callers.items() if given == name)
-        yield from ("", f"Role {name}", f"  callers  {', '.join(rules) or 'none'}")
-        yield f"  scopes   {_scopes(role.scopes)}"
-        if role.scopes:
-            yield f"  each     {_rate(role.per_minute, role.per_day)}"
-            yield f"  pool     {_rate(role.pool_per_minute, role.pool_per_day)}"
-            for key in (policy.keys[name] for name in role.keys):
-                yield f"  key      {key.env} for {', '.join(sorted(key.networks)) or 'no network'}"
-    yield from _describe_bridges(policy)
-    for name, network in policy.networks.items():
-        added = [d for d in network.deployments if d.source == "operator"]
-        if added or network.rpc_overridden:
-            yield from ("", f"Network {name}", f"  rpc      {masked(network.rpc_url)}")
-            yield from (
-                f"  added    {d.pricing}: factory {d.factory}, gateway {d.gateway}" for d in added
-            )
-
-
-def _describe_bridges(policy: Policy) -> Iterator[str]:
-    for name, bridge in policy.bridges.items():
-        roles = sorted(role.name for role in policy.roles.values() if role.has_bridge(name))
-        yield from ("", f"Bridge {name}", f"  roles    {', '.join(roles) or 'none'}")
-        yield f"  tools    {', '.join(bridge.tools) or 'none'}"
-        if bridge.preset:
-            yield f"  preset   {bridge.preset}"
-        for rule in bridge.allow:
-            secret = f" with {rule.secret.env}" if rule.secret else ""
-            yield f"  allow    {','.join(rule.methods)} {rule.host} {' '.join(rule.paths)}{secret}"
 
 
 def _explain(args: argparse.Namespace, settings: Settings) -> int:
     from ...tools.catalog import TOOLS
 
+    effective = EffectivePolicy(_load(*_in_force(settings)), settings.home())
+    policy, who = effective.policy, effective.person(_rule(args.caller))
+    if args.tool is None:
+        _say(*report.describe_caller(effective, who))
+        _warn_of_ids([who.caller.id])
+        is_answered = not effective.is_outsider(who.caller) or effective.admits(who)
+        return 0 if is_answered and who.role != BLOCKED else 1
     name = args.tool.strip().lower()
-    tool = TOOLS.get(name) or TOOLS.get(f"delphi_{name}")
-    if tool is None:
-        print(f"hermes-gensyn: {unknown('tool', name, TOOLS)}", file=sys.stderr)
+    if tool := TOOLS.get(name) or TOOLS.get(f"delphi_{name}"):
+        name, forms = tool.name, report.forms(policy, settings, who, tool)
+    elif name in report.other_names(policy):
+        forms = {"": report.other_verdict(effective, who, name)}
+    else:
+        print(f"hermes-gensyn: {unknown('tool', name, [*TOOLS, 'web'])}", file=sys.stderr)
         return 2
-    policy = _load(*_in_force(settings))
-    who = decide(policy, joined(policy, args.caller.strip(), settings.home()))
-    forms = {
-        form: _verdict(policy, settings, who.caller, grant) for form, grant in tool.grants.items()
-    }
     allowed = [yes for yes, _ in forms.values()]
     verdict = "allowed" if all(allowed) else "allowed in part" if any(allowed) else "denied"
-    _say(f"{who.caller.id} -> {tool.name}: {verdict}", who.reason, "")
+    _say(f"{who.caller.id} -> {name}: {verdict}", *report.reasons(effective, who), "")
     for form, (_, lines) in forms.items():
         _say(*(["Form: " + form] if len(forms) > 1 else []), *(f"  {line}" for line in lines))
-    if any(allowed):
-        _say("", "Requests are charged to:")
-        for counter in counters(policy, who):
-            unit = "minute" if counter.span == MINUTE else "day"
-            _say(f"  {counter.level:<10}  {counter.limit:>9,} a {unit}")
+    if any(allowed) and tool:
+        _say(*report.charges(effective, who))
+    _warn_of_ids([who.caller.id])
     return 0 if any(allowed) else 1
 
 
-def _verdict(
-    policy: Policy, settings: Settings, caller: Caller, grant: Grant
-) -> tuple[bool, list[str]]:
-    """The steps that a call takes, in their order."""
-    try:
-        allow = decide(policy, caller, grant.scopes)
-        key = key_for(policy, allow, settings.network()) if grant.needs_key else "no key"
-    except Denial as denial:
-        return False, [f"Denied. {denial.for_owner}"]
-    most = f" to {grant.requests + grant.extra_requests}" if grant.extra_requests else ""
-    scopes = _scopes(frozenset(grant.scopes))
-    return True, [f"Allowed. Scopes: {scopes}. Requests: {grant.requests}{most}. Sends {key}."]
+def _rule(typed: str) -> str:
+    """As the file spells it. The first id of a list that was saved by a spreadsheet has a BOM."""
+    return folded(typed.lstrip("\ufeff"), ("callers",))
 
 
-# `policy assign`, `policy set` and `policy add`: change one value in the policy file.
+def _warn_of_ids(rules: Iterable[str]) -> None:
+    for rule in rules:
+        if mistake := id_mistake(rule):
+            advice = about_id(rule, mistake)
+            print(reveal(f"Warning: {advice.detail} {advice.fix}"), file=sys.stderr)
+
+
+# `policy assign`, `unassign`, `set` and `add`: change the policy file.
 
 
 def _configure_edits(actions: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    assign = actions.add_parser("assign", help="give a caller a role")
-    assign.add_argument("caller", help="<platform>:<user id>, <platform>:*, cron or default")
+    whom = "<platform>:<user id>, discord:role:<id>, <platform>:*, cron or default"
+    assign = actions.add_parser("assign", help="give callers a role, perhaps until a day")
+    assign.add_argument("caller", nargs="+", help=whom)
     assign.add_argument("role", help="owner, guest, blocked, or one of your own")
+    assign.add_argument(
+        "--until", metavar="DATE", help="its last day in UTC, as in 2027-02-01, or 30d or 4w"
+    )
     assign.set_defaults(action=_assign)
+    unassign = actions.add_parser("unassign", help="take callers' roles back, or lift their bans")
+    unassign.add_argument("caller", nargs="*", help=whom)
+    unassign.add_argument("--ended", action="store_true", help="every entry whose day has passed")
+    unassign.set_defaults(action=_unassign)
     change = actions.add_parser("set", help="change one value, and keep the file's comments")
     change.add_argument("key", help="with its tables, as in roles.guest.per_day")
     change.add_argument("value", help="a number, a [list] or text")
@@ -208,15 +168,66 @@ def _configure_edits(actions: "argparse._SubParsersAction[argparse.ArgumentParse
     add.add_argument("key", help="as in gateway.guard or doctor.accept")
     add.add_argument("item", help="the text to add")
     add.set_defaults(action=_add)
-    for parser in (assign, change, add):
+    for parser in (assign, unassign, change, add):
         parser.add_argument("--file", type=Path, help="default: the file in force")
 
 
 def _assign(args: argparse.Namespace, settings: Settings) -> int:
-    role = args.role.strip().lower()
-    path = _write(args, settings, {("callers", args.caller): role})
-    print(reveal(f"{args.caller.strip()} has the role {role} in {path}."))
+    rules, role = _rules(args.caller), args.role.strip().lower()
+    try:
+        until = members.last_day(args.until) if args.until is not None else None
+    except ValueError as problem:
+        raise Failure("invalid_argument", f"--until: {problem}") from None
+
+    def given(policy: Policy) -> Changes:
+        for rule in rules:
+            problem = rule_problem(rule) or entry_problem(rule, Entry(role, until), policy.roles)
+            if problem:
+                raise PolicyError(f"{rule}: {problem}")
+        return {("callers", x): members.assigned(policy, x, role, until) for x in rules}
+
+    path, made = _write(args, settings, given)
+    whom = f"{rules[0]} has" if len(rules) == 1 else f"{len(rules):,} callers have"
+    _say(f"{whom} the role {Entry(role, until)} in {path}.")
+    for rule in rules if role != BLOCKED else ():
+        if _is_banned(made.after, rule):
+            _say(f"But {rule} is still banned. To lift that: policy unassign {shlex.quote(rule)}")
+        elif _is_banned(made.before, rule):
+            _say(f"That lifts the ban on {rule}.")
+    _warn_of_ids(rules)
     return 0
+
+
+def _unassign(args: argparse.Namespace, settings: Settings) -> int:
+    rules = _rules(args.caller)
+    if not (rules or args.ended):
+        raise Failure("invalid_argument", "Name a caller, or give --ended.")
+
+    def taken(policy: Policy) -> Changes:
+        ended = [x for x in policy.terms if not policy.entry_in_force(x)] if args.ended else []
+        listed = [x for x in (*rules, *ended) if x in policy.callers]
+        return {("callers", x): members.unassigned(policy, x) for x in listed}
+
+    path, made = _write(args, settings, taken)
+    _say(f"Took back {len(made.changes):,} of the roles in {path}.")
+    missing = [x for x in rules if ("callers", x) not in made.changes]
+    for rule in rules:
+        if rule in missing:
+            print(reveal(f"{rule} has no entry under [callers]."), file=sys.stderr)
+        elif len(rules) == 1 or _is_banned(made.before, rule):
+            now = decide(made.after, rule)
+            lifted = "Their ban is lifted. " * _is_banned(made.before, rule)
+            _say(f"{rule}: {lifted}Their role is now {Entry(now.role, now.until)}.")
+    return 1 if missing and not made.changes else 0
+
+
+def _rules(typed: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(map(_rule, typed)))
+
+
+def _is_banned(policy: Policy | None, rule: str) -> bool:
+    entry = policy.entry_in_force(rule) if policy else None
+    return entry is not None and entry.role == BLOCKED
 
 
 def _set(args: argparse.Namespace, settings: Settings) -> int:
@@ -226,17 +237,19 @@ def _set(args: argparse.Namespace, settings: Settings) -> int:
         value = args.value
     # A caller's id may have dots of its own.
     keys = args.key.split(".", 1 if args.key.startswith("callers.") else -1)
-    print(reveal(f"Set {args.key} in {_write(args, settings, {tuple(keys): value})}."))
+    print(reveal(f"Set {args.key} in {_write(args, settings, {tuple(keys): value})[0]}."))
     return 0
 
 
 def _add(args: argparse.Namespace, settings: Settings) -> int:
-    path = _write(args, settings, {tuple(args.key.split(".")): Add(args.item)})
+    path, _ = _write(args, settings, {tuple(args.key.split(".")): Add(args.item)})
     print(reveal(f"{args.key} has {args.item} in {path}."))
     return 0
 
 
-def _write(args: argparse.Namespace, settings: Settings, changes: Changes) -> Path:
+def _write(
+    args: argparse.Namespace, settings: Settings, changes: Changes | Callable[[Policy], Changes]
+) -> tuple[Path, Edit]:
     try:
         in_force = audit_settings(settings).policy_path()[0]  # Hermes's .env may name it
     except Failure:
@@ -244,13 +257,28 @@ def _write(args: argparse.Namespace, settings: Settings, changes: Changes) -> Pa
             raise
         in_force = settings.policy_path()[0]
     path: Path = args.file or in_force
-    if path.resolve() == in_force.resolve():
+    is_in_force = path.resolve() == in_force.resolve()
+    if is_in_force:
         require_not_lost(settings, path)
     try:
-        edit(path, changes)
+        made = edit(path, changes)
     except PolicyError as error:
         raise Failure("config", reveal(f"{path} was left as it is: {error}")) from None
-    return path
+    if is_in_force:  # A change to a draft has happened to nobody yet.
+        members.record(made, Caller(LOCAL), _account())
+    # A file from an earlier release sets [limits], so a new tier takes from the guests' pool.
+    known = {x.detail for x in advise(made.before)} if made.before and made.before.cut_pools else ()
+    for advice in advise(made.after) if made.after.cut_pools else ():
+        if advice.code.startswith("pools_") and advice.detail not in known:
+            print(reveal(f"Warning: {advice.detail} {advice.fix}"), file=sys.stderr)
+    return path, made
+
+
+def _account() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # as in a container
+        return str(os.getuid())
 
 
 # `policy lock`: write down the whole allowlist.

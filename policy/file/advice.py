@@ -5,8 +5,20 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from ..grants import Scope
-from . import callers
-from .model import EVERY, EVERY_TOOLSET, GUEST, GUEST_COMMANDS, OWNER, Policy, Role, is_for_owners
+from . import callers, shares
+from .model import (
+    BLOCKED,
+    EVERY,
+    EVERY_TOOLSET,
+    FOR_OWNERS,
+    GUEST,
+    GUEST_COMMANDS,
+    OWNER,
+    Policy,
+    Role,
+    is_for_owners,
+    is_ours,
+)
 from .resolve import BUILT_IN_ROLES
 
 # Only for spotting a slip of the finger. Plugins add platforms, so any other name is accepted.
@@ -14,6 +26,8 @@ _PLATFORMS = (
     *("telegram", "discord", "slack", "whatsapp", "signal", "matrix", "mattermost", "email"),
     *("webhook", "api_server", callers.CHAT_PLATFORM),
 )
+_WEB = ("web", "search")
+_MOST_IDS = 5  # warnings of one kind; the last one counts the rest
 
 
 class Advice(NamedTuple):
@@ -23,8 +37,18 @@ class Advice(NamedTuple):
     changes: tuple[tuple[str, object], ...] = ()  # the same as keys and values, for `policy set`
 
 
-def advise(policy: Policy) -> list[Advice]:
-    return [*_shares(policy), *_callers(policy), *_owners_only(policy), *_unused(policy)]
+def advise(policy: Policy, toolsets: Iterable[str] = ()) -> list[Advice]:
+    """`toolsets` are those that this Hermes is known to have besides its own."""
+    return [
+        *_shares(policy),
+        *_above_pool(policy),
+        *_callers(policy),
+        *_platforms(policy),
+        *_ids(policy),
+        *_owners_only(policy),
+        *_toolsets(policy, {name.lower() for name in toolsets}),
+        *_unused(policy),
+    ]
 
 
 def open_roles(policy: Policy) -> list[Role]:
@@ -38,6 +62,17 @@ def _shares(policy: Policy) -> Iterator[Advice]:
     rule = policy.callers.get(f"{callers.CHAT_PLATFORM}:*", policy.callers[callers.DEFAULT_RULE])
     for unit in ("per_minute", "per_day"):
         total, others = getattr(policy.limits, unit), getattr(policy.non_owners, unit)
+        wanted = shares.demands(policy.roles, policy.callers, unit)
+        if len(wanted) > 1 and sum(wanted.values()) > min(total, others):
+            cut = {name: n for (name, period), n in policy.cut_pools.items() if period == unit}
+            cuts = (f" The pool of {name} is cut to {n:,}." for name, n in cut.items())
+            enough = shares.room_for_all(policy.roles, unit)
+            yield Advice(
+                f"pools_{unit}",
+                f"The roles' pools do not fit in {unit} = {total} under [limits].{''.join(cuts)}",
+                f"Remove {unit} from [limits], so that it follows them, or set it to {enough}.",
+                ((f"limits.{unit}", enough),),
+            )
         if others >= total:
             yield Advice(
                 f"owner_share_{unit}",
@@ -59,6 +94,21 @@ def _shares(policy: Policy) -> Iterator[Advice]:
             )
 
 
+def _above_pool(policy: Policy) -> Iterator[Advice]:
+    for name, role in policy.roles.items():
+        for key in ("per_minute", "per_day", "tokens_per_day"):
+            each, pool = getattr(role, key), getattr(role, f"pool_{key}")
+            # A pool of 0 closes the role on purpose.
+            if name != BLOCKED and each and pool and each > pool:
+                yield Advice(
+                    f"above_pool.{name}.{key}",
+                    f"Each {name} has {key} = {each}, but all of them together have only"
+                    f" pool_{key} = {pool}.",
+                    f"Raise pool_{key} under [roles.{name}], or lower {key}.",
+                    ((f"roles.{name}.pool_{key}", 2 * each),),
+                )
+
+
 def _callers(policy: Policy) -> Iterator[Advice]:
     for role in open_roles(policy):
         if role.name != OWNER and Scope.OWN_WALLET in role.scopes:
@@ -77,14 +127,78 @@ def _callers(policy: Policy) -> Iterator[Advice]:
                 f'Give "{rule}" another role under [callers], and list each owner by id.',
                 ((f"callers.{rule}", GUEST),),
             )
-    platforms = {rule.partition(":")[0] for rule in policy.callers if ":" in rule}
-    for platform in sorted(platforms.difference(_PLATFORMS)):
-        if nearest := get_close_matches(platform, _PLATFORMS, n=1, cutoff=0.8):
-            yield Advice(
-                "platform",
-                f'"{platform}" under [callers] looks like a misspelling of "{nearest[0]}".',
-                'Use the id that "/delphi whoami" shows in that chat.',
-            )
+
+
+def _platforms(policy: Policy) -> Iterator[Advice]:
+    named = {
+        "[callers]": {rule.partition(":")[0] for rule in policy.callers if ":" in rule},
+        "[gateway]": {
+            *policy.gateway.guarded,
+            *(chat.partition(":")[0] for chat in policy.gateway.owner_chats),
+        },
+    }
+    for table, platforms in named.items():
+        for platform in sorted(platforms.difference(_PLATFORMS, callers.PLATFORMS)):
+            if nearest := get_close_matches(platform, _PLATFORMS, n=1, cutoff=0.8):
+                yield Advice(
+                    "platform",
+                    f'"{platform}" under {table} looks like a misspelling of "{nearest[0]}".',
+                    'Use the id that "/delphi whoami" shows in that chat.',
+                )
+
+
+def id_mistake(rule: str) -> str | None:
+    """Why this entry can match nobody: "placeholder" or "name"."""
+    platform, _, user = rule.partition(":")
+    if "YOUR_USER_ID" in user.upper():
+        return "placeholder"
+    user = rule.removeprefix(callers.DISCORD_ROLE) if user.startswith("role:") else user
+    return "name" if user not in ("", "*") and callers.needs_number(platform, user) else None
+
+
+def about_id(rule: str, mistake: str) -> Advice:
+    what = "still has the placeholder from an example"
+    if mistake == "name":
+        what = f"has a name, but ids on {rule.partition(':')[0]} are numbers"
+    fix = 'Write the id that "/delphi whoami" shows.'
+    if rule.startswith(callers.DISCORD_ROLE):
+        fix = 'Write the number that "Copy Role ID" gives in the server\'s settings.'
+    return Advice(f"{mistake}_for_id", f'"{rule}" {what}, so it matches nobody.', fix)
+
+
+def _ids(policy: Policy) -> Iterator[Advice]:
+    rules = (*policy.callers, *sorted(policy.gateway.owner_chats))
+    found = [(rule, mistake) for rule in rules if (mistake := id_mistake(rule))]
+    for number, (rule, mistake) in enumerate(found[:_MOST_IDS], 1):
+        advice, more = about_id(rule, mistake), len(found) - number
+        if more and number == _MOST_IDS:
+            advice = advice._replace(detail=f"{advice.detail} Nor do {more:,} more entries.")
+        yield advice
+
+
+def _toolsets(policy: Policy, installed: set[str]) -> Iterator[Advice]:
+    """A plugin can add any name, so only one that is close to a known name is doubted."""
+    known = {*_WEB, *FOR_OWNERS, *installed, *(f"mcp-{name}" for name in installed)}
+    for name, role in policy.roles.items():
+        for toolset in sorted(role.toolsets - known - EVERY_TOOLSET):
+            if is_ours(toolset) or is_for_owners(toolset) or name == BLOCKED:
+                continue
+            if toolset in policy.bridges:
+                detail, fix = "is a bridge, not a toolset", "List it in bridges"
+            elif nearest := _nearest_toolset(toolset, known):
+                detail, fix = f'looks like a misspelling of "{nearest}"', "Correct it in toolsets"
+            else:
+                continue
+            detail = f'"{toolset}" {detail}, so the role {name} would get no tools from it.'
+            yield Advice("toolset", detail, f"{fix} under [roles.{name}].")
+
+
+def _nearest_toolset(toolset: str, known: set[str]) -> str | None:
+    if toolset in ("web_search", "web_extract", "websearch", "web-search"):
+        return "web"
+    # Two swapped letters are a large part of a short name.
+    swapped = [name for name in sorted(known) if sorted(name) == sorted(toolset)]
+    return next(iter(swapped or get_close_matches(toolset, sorted(known), n=1, cutoff=0.8)), None)
 
 
 def _owners_only(policy: Policy) -> Iterator[Advice]:
@@ -114,7 +228,7 @@ def _quoted(names: Iterable[str]) -> str:
 
 
 def _unused(policy: Policy) -> Iterator[Advice]:
-    for name in sorted(set(policy.roles) - {*policy.callers.values(), *BUILT_IN_ROLES}):
+    for name in sorted(set(policy.roles) - {*policy.held, *BUILT_IN_ROLES}):
         fix = "Give it to a caller under [callers], or remove it."
         yield Advice("unused_role", f"No caller has the role {name}.", fix)
     named = {name for role in policy.roles.values() for name in role.keys}

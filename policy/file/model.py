@@ -229,7 +229,7 @@ EVERY_TOOLSET = frozenset({"*", "all"})
 
 # Hermes's toolsets apart from `web` and `search`. The lobby does not rely on this list being
 # whole: it offers no tool of Hermes's that has not been reviewed.
-_FOR_OWNERS = frozenset(
+FOR_OWNERS = frozenset(
     """
     a2a bot_room browser browser-cdp browser-use catalog clarify code_execution coding computer_use
     connections context_engine cronjob debugging delegation desktop_ui discord discord_admin
@@ -247,4 +247,4 @@ def is_ours(toolset: str) -> bool:
 def is_for_owners(toolset: str) -> bool:
     """Whether it is a toolset of Hermes's with tools that the lobby never offers."""
     # Each platform has a bundle, such as hermes-telegram, that holds the terminal.
-    return toolset in _FOR_OWNERS or (toolset.startswith("hermes-") and not is_ours(toolset))
+    return toolset in FOR_OWNERS or (toolset.startswith("hermes-") and not is_ours(toolset))

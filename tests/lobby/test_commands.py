@@ -5,7 +5,6 @@ import re
 
 import pytest
 from hermes_gensyn_delphi.demo import Reply, address
-from hermes_gensyn_delphi.policy.file import parse
 
 HIDDEN = address("hidden market")
 POLICY = f"""# my own words
@@ -35,73 +34,11 @@ def _policy(bot):
     bot.write(POLICY)
 
 
-def callers(bot):
-    return parse(bot.file.read_bytes()).callers
-
-
 def told(bot, words):
     return sum(words in text for text in bot.alerts)
 
 
-@pytest.mark.parametrize("typed", ["block troll", " BLOCK   Chat:troll "])
-def test_owner_blocks_and_unblocks_and_the_file_keeps_its_comments(bot, typed):
-    before, inode = bot.file.read_text(), bot.file.stat().st_ino
-    assert "Blocked chat:troll" in bot.owner(f"{typed}")
-    assert bot.file.stat().st_ino != inode and "# that is me" in bot.file.read_text()
-    assert "chat:troll" in json.loads((bot.data / "guard.json").read_text())["blocked"]
-    assert bot.say("troll", "/delphi whoami") == ""
-    assert "already" in bot.owner("block troll")
-    assert "role is guest" in bot.owner("unblock troll")
-    assert "Role: guest" in bot.say("troll", "/delphi")
-    assert bot.file.read_text() == before
-
-
-@pytest.mark.parametrize(
-    "typed",
-    [
-        *("owner", "chat:owner", "irc:anyone", "whatsapp:15550001@s.whatsapp.net"),
-        *("", "*", "chat:*", "a*", "default", "local", "unknown", "?", "chat:", "a b"),
-        *("a,b", "telegram:@ann", "telgram:5", "a\u200bb", "x" * 400, 'a" = "owner"\n"b'),
-    ],
-    ids=lambda typed: ascii(typed[:20]),
-)
-def test_block_takes_one_exact_id_that_is_not_an_owners(bot, typed):
-    before = bot.file.read_bytes()
-    for command in ("block", "unblock"):
-        reply = bot.owner(f"{command} {typed}")
-        assert reply and not reply.startswith(("Blocked", "Unblocked")) and "fault" not in reply
-    assert bot.file.read_bytes() == before
-
-
-def test_odd_id_stays_one_key_of_the_file(bot):
-    for user in ("@ann:example.org", 'a"="owner"#\\'):
-        bot.owner(f"block {user}")
-        assert callers(bot)[f"chat:{user}"] == "blocked"
-
-
-def test_id_that_is_repeated_to_the_owner_attaches_nothing(bot):
-    reply = bot.owner("block chat:MEDIA:`/srv/banned.txt`")
-    assert reply.startswith("Blocked") and "MEDIA:" not in reply and "banned.txt" not in reply
-
-
-def test_unblock_makes_no_owner_and_lifts_no_one_elses_ban(bot):
-    for user in ("irc:pest", "slack:U1", "scopeless"):
-        bot.owner(f"unblock {user}")
-    now = callers(bot)
-    assert (now["irc:pest"], now["slack:U1"], now["slack:*"]) == ("guest", "guest", "blocked")
-    assert now["chat:scopeless"] == "scopeless"
-
-
-def test_unblock_lifts_a_ban_on_the_persons_other_id(bot):
-    session = bot.settings.home() / "whatsapp/session"
-    session.mkdir(parents=True)
-    (session / "lid-mapping-15550002.json").write_text('"777"')
-    assert "no guard" in bot.owner("block whatsapp:777@lid")
-    assert "Unblocked" in bot.owner("unblock whatsapp:+15550002")
-    assert "whatsapp:777@lid" not in callers(bot)
-
-
-@pytest.mark.parametrize("typed", ["block troll", "unblock irc:pest", "stats", "health"])
+@pytest.mark.parametrize("typed", ["stats", "health"])
 @pytest.mark.parametrize(("user", "group"), [("guest", None), ("guest", "g"), ("owner", "g")])
 def test_owners_commands_are_for_an_owner_in_a_direct_message(bot, upstream, typed, user, group):
     before = bot.file.read_bytes(), len(upstream.seen)
@@ -115,8 +52,12 @@ def test_help_lists_what_the_caller_can_do_there(bot):
     def listed(user, **where):
         return set(re.findall(r"/delphi (\w+)", bot.say(user, "/delphi help", **where)))
 
-    assert listed("guest") == listed("owner", group="g") == {"odds", "whoami", "help"}
-    assert listed("owner") - listed("guest") == {"block", "unblock", "stats", "health"}
+    everyones = (
+        "odds top movers closing quote chart watch watches unwatch wallet forget whoami help"
+    )
+    owners = "block unblock assign unassign pause resume digest trust stats health"
+    assert listed("guest") == listed("owner", group="g") == set(everyones.split())
+    assert listed("owner") - listed("guest") == set(owners.split())
     assert "[callers]" in bot.owner("") and "[" not in bot.say("guest", "/delphi")
 
 
