@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from ..sandbox.pool import live_stats
-from . import big_rows, bridges, crowd, hermes, latency, load, soak
+from . import big_rows, bridges, crowd, hermes, latency, load, questions, soak, watches
 from .figures import HEADER, WARM_GAP, Row, Unmeasurable, hardware
 from .rig import QUOTE, Rig, answered
 
@@ -20,6 +20,7 @@ SECTIONS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "cold": latency.cold,
     "hermes": hermes.inside,
     "lobby": hermes.lobby,
+    "questions": questions.questions,
     "round-trips": latency.round_trips,
     "sustained": load.sustained,
     "refused": latency.refused,
@@ -31,6 +32,7 @@ SECTIONS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "slow-upstream": load.slow_upstream,
     "search": crowd.warm_search,
     "crowd": crowd.crowd,
+    "watches": watches.watches,
     "soak": soak.soak,
 }
 # Programs beside this one that print tables of their own.

@@ -1,9 +1,8 @@
-"""The tools of one turn: those of a role's scopes, bridges and toolsets, and no other."""
+"""The tools of one turn: those of a role's scopes, watches, bridges and toolsets, and no other."""
 
 import json
 import logging
 import time
-from functools import cache
 from typing import Any
 
 from ..bridges import schemas
@@ -16,71 +15,88 @@ from ..policy.file import GUEST, Policy
 from ..policy.grants import Scope
 from ..policy.untrusted import Untrusted
 from ..tools.catalog import TOOLS
-from ..tools.client import Delphi
-from .model import Json, ToolCall, Toolsets
+from . import brief
+from .message import Message
+from .model import Json, ToolCall
+from .services import Services
+from .watches import tools as watch_tools
 
 log = logging.getLogger(__name__)
 
 MAX_ARGUMENT_CHARACTERS = 16_000
 MAX_RESULT_CHARACTERS = 8_000  # of a toolset's tool; ours and the bridges' have limits of their own
+# With no `wallet`, these are for the one that the person has saved.
+_FOR_A_WALLET = ("delphi_get_portfolio", "delphi_get_positions")
 
 
 class Toolbox:
-    def __init__(
-        self, policy: Policy, who: Allow, delphi: Delphi, toolsets: Toolsets | None
-    ) -> None:
-        self._policy, self._who, self._delphi, self._toolsets = policy, who, delphi, toolsets
+    def __init__(self, policy: Policy, who: Allow, services: Services, message: Message) -> None:
+        self._policy, self._who, self._services, self._message = policy, who, services, message
+        delphi, toolsets = services.delphi, services.toolsets
         # An owner is here only in a public group, where strangers read the answer.
         role = policy.roles[GUEST if who.is_owner else who.role]
         bridged = delphi.bridges.offered_to(policy, role) if role.bridges and policy.bridges else ()
-        ours = [*_for_scopes(who.scopes), *bridged]
+        ours = [*brief.schemas_for(who.scopes), *bridged]
         self._ours = {schema["name"]: schema for schema in ours}
+        self._watches = {x["name"]: x for x in watch_tools.schemas(policy, who)}
         others = toolsets.schemas(role.toolsets) if toolsets and role.toolsets else ()
-        taken = {*TOOLS, *self._ours}
+        taken = {*TOOLS, *self._ours, *self._watches}
         self._others = {x["name"]: x for x in others if x["name"] not in taken}
 
     @property
     def schemas(self) -> list[Json]:
-        return [*self._ours.values(), *self._others.values()]
+        return [*self._ours.values(), *self._watches.values(), *self._others.values()]
 
     def call(self, call: ToolCall) -> str:
         """The result, as the model is given it. A failure is a result too."""
         sent = _parsed(call.arguments)
         # For one of Delphi's tools that the role lacks, the gate's refusal says more than ours.
-        if call.name in self._ours or call.name in TOOLS:
-            return self._delphi.call_json(call.name, sent, self._who.caller)
-        name, started = call.name if call.name in self._others else "unknown", time.monotonic()
+        if call.name in TOOLS:
+            return brief.as_text(self._call_delphi(call.name, sent))
+        if call.name in self._ours:
+            return self._services.delphi.call_json(call.name, sent, self._who.caller)
+        is_offered = call.name in self._watches or call.name in self._others
+        name, started = call.name if is_offered else "unknown", time.monotonic()
         failure = None
         try:
-            result = {"ok": True, "tool": name, "content": self._run(call.name, sent).as_dict()}
+            if call.name in self._watches:
+                result = watch_tools.call(self._services, self._message, name, sent)
+            else:
+                result = {"ok": True, "tool": name, "content": self._run(call.name, sent).as_dict()}
         except Failure as error:
             failure, result = error, error.result(name)
+            if isinstance(error, Denial) and error.alert:
+                self._services.runtime.alert(error.code, f"The tool {name} fails: {error.alert}")
         decision = "refused" if failure and failure.error_type != "upstream" else "allowed"
         took = (time.monotonic() - started) * 1000
         audit.note(self._policy, self._who, name, failure, decision=decision, duration_ms=took)
         return to_text(result)
 
+    def _call_delphi(self, name: str, sent: object) -> Json:
+        delphi, caller = self._services.delphi, self._who.caller
+        # In a group, the answer would tell everyone whose wallet it is.
+        may_be_theirs = name in _FOR_A_WALLET and self._message.direct
+        if may_be_theirs and isinstance(sent, dict) and sent.get("wallet") is None:
+            sent = {**sent, "wallet": self._services.history.wallet(caller.id)}
+        result = delphi.call(name, sent, caller)
+        if result.get("scope") == Scope.OWN_WALLET:
+            result["message"] += (
+                " The user can save theirs with /delphi wallet ADDRESS, in private."
+            )
+        return result
+
     def _run(self, name: str, sent: object) -> Untrusted:
-        if self._toolsets is None or name not in self._others:
+        toolsets = self._services.toolsets
+        if toolsets is None or name not in self._others:
             raise Denial("tool")
         given = _checked(sent, self._others[name].get("parameters") or {})
         try:
-            text = self._toolsets.call(name, given)
+            text = toolsets.call(name, given)
         except Exception as error:
             # The type alone, since the text could hold a key or a path.
             log.warning("The tool %s failed with %s", name, type(error).__name__)
             raise Failure("upstream", "The tool failed.", reason="tool_error") from None
         return Untrusted.from_bridge(text, MAX_RESULT_CHARACTERS, "tool")
-
-
-@cache
-def _for_scopes(scopes: frozenset[Scope]) -> list[Json]:
-    """Our own tools of which some form needs no more than these scopes."""
-    return [
-        {key: value for key, value in tool.schema().items() if key != "toolset"}
-        for tool in TOOLS.values()
-        if any(scopes.issuperset(grant.scopes) for grant in tool.grants.values())
-    ]
 
 
 def _parsed(text: str) -> object:

@@ -4,15 +4,19 @@ Our own arithmetic only proposes amounts of shares. The answer is the largest on
 itself quotes within the budget.
 """
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 from pydantic import Field
 
+from ..delphi.cache.catalogue import MAX_PAGES
+from ..delphi.cache.entries import Entry
+from ..delphi.cache.word_index import terms
 from ..delphi.chain import pricing
 from ..delphi.chain.reader import LOOKUP, MONEY, STATE, OnChain, Snapshot
 from ..delphi.chain.state import not_quotable
-from ..delphi.results import Collateral
+from ..delphi.results import Collateral, Noticed
+from ..delphi.search.outcomes import outcome_named
 from ..delphi.values import (
     WAD,
     Address,
@@ -20,6 +24,8 @@ from ..delphi.values import (
     MarketAlias,
     MarketArguments,
     MarketId,
+    MarketUrl,
+    OutcomeIndex,
     Quantity,
     ratio,
     to_decimal,
@@ -28,12 +34,13 @@ from ..delphi.values import (
 from ..gate.call import Call
 from ..gate.declaration import INSIGHTS, Tool
 from ..gate.explain import malformed
-from ..gate.results import Result
+from ..gate.results import ROW_BUDGET, TEXT_LIMITS, Result, size
 from ..policy.contracts import Function
 from ..policy.denials import Failure
 from ..policy.grants import Grant, Scope
 from ..policy.networks import Pricing, Route
-from .quotes import Outcome
+from ..policy.untrusted import Untrusted
+from .search_markets import SearchArguments, select
 
 # In raw shares. Where an LMSR estimate is off, a billionth of a share is not worth a request.
 _CLOSE_ENOUGH = {"dpm": 1, "lmsr": 10**9}
@@ -41,13 +48,48 @@ _MOST_SHARES = 2**128  # where the contracts overflow
 _STEPS = 48
 _FRACTION_DIGITS = 6
 _PER_OUTCOME = (Function.SUPPLY, Function.SPOT_PRICE, Function.PROBABILITY)
+_CANDIDATES = 5
+_CANDIDATES_TEXT = TEXT_LIMITS[2]  # for each label, since five markets can have a hundred
 
 
 class BudgetArguments(MarketArguments):
     market_id: MarketId = None
     market_address: MarketAlias = None
-    outcome_idx: Outcome
+    outcome_idx: OutcomeIndex | None = Field(None, description="Counted from 0.")
     budget: Quantity = Field(description='Tokens, such as "50".')
+    query: str | None = Field(
+        None, min_length=1, max_length=300, description="Key words or a link, for no market_id."
+    )
+    outcome: str | None = Field(
+        None, min_length=1, max_length=300, description="With query: the outcome's label."
+    )
+
+    @property
+    def form(self) -> str:
+        return "by words" if self.query else "default"
+
+    @property
+    def index(self) -> int:
+        """For the form with an address, which must have one."""
+        return self.outcome_idx or 0
+
+    @classmethod
+    def check_form(cls, given: Mapping[str, Any]) -> None:
+        if "query" in given:
+            if cls.market_name(given):
+                raise cls.refuse("input", "conflict", "query or market_id, not both")
+            if "outcome" in given and "outcome_idx" in given:
+                raise cls.refuse("input", "conflict", "outcome or outcome_idx, not both")
+            return
+        super().check_form(given)
+        if "outcome" in given:
+            raise cls.refuse("outcome", "conflict", "sent with query; an address takes outcome_idx")
+        if "outcome_idx" not in given:
+            raise cls.refuse("outcome_idx", "missing")
+
+    def check_values(self) -> None:
+        if self.query is not None and not terms(self.query):
+            raise self.refuse("query", "bad_format", "text with at least one word in it")
 
 
 class BudgetQuote(Result):
@@ -68,8 +110,30 @@ class BudgetQuote(Result):
     break_even_probability: Decimal | None
 
 
+class NamedQuote(BudgetQuote, Noticed):
+    """It says what the words were taken to mean."""
+
+    question: Untrusted | None
+    outcome: Untrusted
+
+
+class Candidate(Result):
+    market_id: Address
+    market_url: MarketUrl | None
+    question: Untrusted | None
+    outcomes: list[Untrusted]
+
+
+class NotQuoted(Noticed):
+    quoted: Literal[False] = False
+    reason: Literal["several_markets", "no_market", "which_outcome"]
+    markets: list[Candidate]  # the best matches; with no_market, those that come near
+    matched: int
+    complete: bool  # whether every open market was searched
+
+
 def _look(call: Call, arguments: BudgetArguments, amounts: Iterable[int]) -> OnChain:
-    index = arguments.outcome_idx
+    index = arguments.index
     questions = [
         *STATE,
         *((function, index) for function in _PER_OUTCOME),
@@ -87,7 +151,7 @@ def _look(call: Call, arguments: BudgetArguments, amounts: Iterable[int]) -> OnC
 
 def _at_the_cap(market: OnChain, arguments: BudgetArguments, shares: int) -> bool:
     """Whether the market, and not the budget, is what holds the purchase to `shares`."""
-    supply = market.word(Function.SUPPLY, arguments.outcome_idx)
+    supply = market.word(Function.SUPPLY, arguments.index)
     lmsr = market.deployment.pricing == "lmsr"
     return lmsr and shares >= pricing.lmsr_room(market.state(), supply)
 
@@ -95,7 +159,7 @@ def _at_the_cap(market: OnChain, arguments: BudgetArguments, shares: int) -> boo
 def _estimate(market: OnChain, arguments: BudgetArguments) -> int:
     state, decimals = market.state(), market.known_decimals()
     budget = to_raw(arguments.budget, decimals)
-    supply = market.word(Function.SUPPLY, arguments.outcome_idx)
+    supply = market.word(Function.SUPPLY, arguments.index)
     if market.deployment.pricing == "dpm":
         shares = pricing.dpm_shares_for(budget, state, supply, decimals)
     else:
@@ -119,7 +183,7 @@ def _between(low: int, high: int) -> list[int]:
 def _describe(
     call: Call, arguments: BudgetArguments, market: OnChain, shares: int, limited_by: str
 ) -> BudgetQuote:
-    index, state, decimals = arguments.outcome_idx, market.state(), market.known_decimals()
+    index, state, decimals = arguments.index, market.state(), market.known_decimals()
     cost = market.word(Function.QUOTE_BUY, index, shares)
     supply, spot, probability = (market.word(function, index) for function in _PER_OUTCOME)
     if probability > WAD:
@@ -156,14 +220,14 @@ def _fraction(part: int, whole: int) -> str | None:
     return ratio(part, whole, up=True, digits=_FRACTION_DIGITS) if whole else None
 
 
-def run(call: Call, arguments: BudgetArguments) -> BudgetQuote:
+def _quote(call: Call, arguments: BudgetArguments) -> BudgetQuote:
     market = _look(call, arguments, ())
     estimate = _estimate(market, arguments)
     amounts = _around(estimate)
     while True:
         market = _look(call, arguments, amounts)
         budget = to_raw(arguments.budget, market.known_decimals())
-        costs = {n: market.returned(Function.QUOTE_BUY, arguments.outcome_idx, n) for n in amounts}
+        costs = {n: market.returned(Function.QUOTE_BUY, arguments.index, n) for n in amounts}
         affordable = [n for n, cost in costs.items() if cost.values and cost.values[0] <= budget]
         best = max(affordable, default=0)
         above = min((n for n in amounts if n > best), default=None)
@@ -183,9 +247,55 @@ def run(call: Call, arguments: BudgetArguments) -> BudgetQuote:
         # The contract would call what little is left "below the minimum", whatever the budget.
         raise not_quotable("shares_too_large")
     if previous in costs:
-        market.word(Function.QUOTE_BUY, arguments.outcome_idx, previous)  # raises on a revert
+        market.word(Function.QUOTE_BUY, arguments.index, previous)  # raises on a revert
     raise Failure("upstream", "The chain confirmed no quote within the budget.", reason="moved")
 
+
+def _by_words(call: Call, arguments: BudgetArguments) -> NamedQuote | NotQuoted:
+    """It never picks among markets that match, since anyone can copy a question."""
+    found, _ = select(call, SearchArguments.parse({"query": arguments.query}))
+    call.trace.matched = len(found.matched)
+    reason = "several_markets" if found.matched else "no_market"
+    if len(found.matched) == 1:
+        entry, index, reason = found.matched[0], arguments.outcome_idx, "which_outcome"
+        question, labels = entry.shown(TEXT_LIMITS[0])
+        if arguments.outcome:
+            index = outcome_named([label.text for label in labels], arguments.outcome)
+        if index is not None:
+            arguments.check_outcome(index, len(labels))
+            exact = arguments.model_copy(update={"market_id": entry.address, "outcome_idx": index})
+            return NamedQuote(**dict(_quote(call, exact)), question=question, outcome=labels[index])
+    return NotQuoted.model_validate(
+        {
+            "reason": reason,
+            "markets": _candidates(found.matched or found.near),
+            "matched": len(found.matched),
+            "complete": found.stopped_by in (None, "found"),
+        }
+    )
+
+
+def _candidates(entries: Sequence[Entry]) -> list[Candidate]:
+    """The best few, less any whose text is so costly that it would crowd out the rest."""
+    listed, room = [], ROW_BUDGET
+    for entry in entries[:_CANDIDATES]:
+        candidate = Candidate(
+            market_id=entry.address,
+            market_url=entry.url,
+            question=entry.shown(TEXT_LIMITS[0]).question,
+            outcomes=list(entry.shown(_CANDIDATES_TEXT).labels),
+        )
+        if size(candidate) <= room:
+            room -= size(candidate)
+            listed.append(candidate)
+    return listed
+
+
+def run(call: Call, arguments: BudgetArguments) -> BudgetQuote | NotQuoted:
+    return _by_words(call, arguments) if arguments.query else _quote(call, arguments)
+
+
+_FUNCTIONS = (*LOOKUP, *MONEY, *_PER_OUTCOME, Function.STATUS, Function.STATE, Function.QUOTE_BUY)
 
 QUOTE_BUDGET = Tool(
     name="delphi_quote_budget",
@@ -193,25 +303,22 @@ QUOTE_BUDGET = Tool(
     description=(
         "The most shares of a Delphi outcome that a budget buys now, fee included, with average "
         "price, price impact (0.02 is 2%), payout if it wins and break-even probability. Later "
-        "trades change a dpm payout. Places no order; not investment advice. Needs no key."
+        "trades change a dpm payout. With query and outcome it needs no search first; if quoted "
+        "is false, ask which. Places no order; not investment advice. An address needs no key."
     ),
     arguments=BudgetArguments,
-    results=(BudgetQuote,),
+    results=(BudgetQuote, NamedQuote, NotQuoted),
     grants={
         "default": Grant(
-            (Scope.CHAIN,),
-            (Route.RPC,),
+            (Scope.CHAIN,), (Route.RPC,), requests=2, extra_requests=2, functions=_FUNCTIONS
+        ),
+        "by words": Grant(
+            (Scope.MARKETS, Scope.CHAIN),
+            (Route.MARKETS, Route.MARKET, Route.RPC),
             requests=2,
-            extra_requests=2,
-            functions=(
-                *LOOKUP,
-                *MONEY,
-                *_PER_OUTCOME,
-                Function.STATUS,
-                Function.STATE,
-                Function.QUOTE_BUY,
-            ),
-        )
+            extra_requests=MAX_PAGES + 2,
+            functions=_FUNCTIONS,
+        ),
     },
     run=run,
 )

@@ -29,7 +29,8 @@ from ...policy.text import reveal
 from ...sandbox.pool import live_stats
 from ...tools.client import Delphi
 from ..tables import render, terminal
-from . import demo_bot, demo_guards
+from . import demo_bot, demo_guards, demo_watch
+from .call import write_chart
 from .demo_guards import GUARDS, Verdict
 
 _FED = {"market_id": samples.FED_CUT}
@@ -53,7 +54,11 @@ TOUR: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("What are the odds on the Fed markets?", "delphi_search_markets", {"query": "fed"}),
         ("What is my wallet worth?", "delphi_get_portfolio", {}),
         ("How has the price of Yes moved?", "delphi_get_price_history", {**_YES, "points": 20}),
-        ("What do I get for 50 USDC?", "delphi_quote_budget", {**_YES, "budget": "50"}),
+        (
+            "What do I get for 50 USDC on a Fed cut?",
+            "delphi_quote_budget",
+            {"query": "fed cut", "outcome": "yes", "budget": "50"},
+        ),
         (
             "Is a price the same as a probability?",
             "delphi_get_prices",
@@ -64,7 +69,10 @@ TOUR: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It uses none of your settings, sends nothing out and leaves no file behind."
+    parser.epilog = "It uses none of your settings, sends nothing out and leaves no other file."
+    parser.add_argument(
+        "--chart", type=Path, metavar="FILE", help="write the chart that the bot sends, as a PNG"
+    )
     parser.add_argument(
         "--serve",
         action="store_true",
@@ -95,7 +103,10 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
             "DELPHI_WALLET_ADDRESS": samples.WALLET,
         }
         backend = _show_tools(console, environ)
-        passed = backend is not None and _show_guards(console, environ, upstream)
+        passed = backend is not None
+        if passed:
+            passed &= _show_guards(console, environ, upstream)
+            passed &= _show_bot(console, environ, upstream, args.chart)
     console.print()
     if not passed:
         console.print(Text("The demo failed. `hermes-gensyn doctor` may say why.", "bold red"))
@@ -137,10 +148,22 @@ def _show_guards(console: Console, environ: dict[str, str], upstream: StandIn) -
     else:
         why = "This system cannot confine a bridge, so it runs none."
         _step(console, demo_guards.TITLE, Text("not shown", "dim"), why)
+    return passed
+
+
+def _show_bot(
+    console: Console, environ: dict[str, str], upstream: StandIn, file: Path | None
+) -> bool:
     _chapter(console, demo_bot.TITLE)
+    passed = True
     with demo_bot.opened(environ) as chat:
         for title, scene in demo_bot.SCENES.items():
             passed &= _judge(console, title, scene(chat))
+    passed &= _judge(console, demo_watch.TITLE, demo_watch.show(environ, upstream))
+    if file and chat.chart:
+        if not write_chart(chat.chart, file):
+            return False
+        console.print(f"\nThe chart is in {reveal(str(file))}", soft_wrap=True)
     return passed
 
 

@@ -39,8 +39,10 @@ def test_fiftieth_question_costs_at_most_twice_the_fifth(bot, text):
     bot.model.usage = None
     for number in range(1, 51):
         # The dearest case: a cheap start, long talk after it, and then the same question.
-        bot.model.script += [calls(("delphi_compute_edge", {})), text if number > 5 else "ok"]
-        bot.say("ann", text if 5 < number < 50 else "short")
+        # It has the same answer too, so that the two differ in their history alone.
+        question, answer = (text, text) if 5 < number < 50 else ("short", "ok")
+        bot.model.script += [calls(("delphi_compute_edge", {})), answer]
+        bot.say("ann", question)
     costs = [event["tokens"] for event in bot.events("turn")]
     assert len(costs) == 50 and costs[49] <= 2 * costs[4]
 

@@ -158,3 +158,54 @@ def test_a_buy_at_the_supply_cap_is_not_called_too_small(rig, bought, budget):
     arguments = {"market_id": market.id, "outcome_idx": 0, "budget": budget}
     result = rig.fails("market_not_quotable", "delphi_quote_budget", arguments)
     assert result["reason"] == "shares_too_large"
+
+
+def test_words_name_the_market_and_the_outcome_in_one_call(delphi):
+    named = ask(delphi, "quote_budget", "telegram:1", query="marathon", outcome="pena", budget="5")
+    assert (named["outcome"]["text"], named["outcome_idx"]) == ("José Peña", 1)
+    assert "marathon" in named["question"]["text"] and "creator_notice" in named
+    plain = quote(delphi, samples.MARATHON, "5", 1)
+    assert {key: named[key] for key in plain} == {**plain, "as_of": named["as_of"]}
+
+
+def test_words_that_fit_no_one_market_or_outcome_get_no_quote(delphi, upstream, environ, tmp_path):
+    hidden = upstream.world.add_market("Will the aardvark win?")
+    copies = [upstream.world.add_market("Will the wombat win?").id for _ in range(2)]
+    policy = tmp_path / "hiding.toml"
+    policy.write_text(f'markets.hide = ["{hidden.id}"]')
+    environ["DELPHI_POLICY"] = str(policy)
+    for query, outcome, reason, listed in (
+        ("wombat", "yes", "several_markets", copies),
+        ("aardvark", "yes", "no_market", []),
+        (hidden.id, "yes", "no_market", []),
+        ("marathon", "yes", "which_outcome", [samples.MARATHON]),
+        ("marathon", None, "which_outcome", [samples.MARATHON]),
+    ):
+        result = ask(delphi, "quote_budget", query=query, outcome=outcome, budget="5")
+        assert (result["quoted"], result["reason"]) == (False, reason) and "shares" not in result
+        assert sorted(row["market_id"] for row in result["markets"]) == sorted(listed)
+
+
+@pytest.mark.parametrize(
+    ("sent", "field", "problem"),
+    [
+        ({"market_id": samples.FED_CUT}, "outcome_idx", "missing"),
+        ({"market_id": samples.FED_CUT, "outcome": "yes"}, "outcome", "conflict"),
+        ({"market_id": samples.FED_CUT, "query": "fed"}, "input", "conflict"),
+        ({"query": "fed", "outcome": "yes", "outcome_idx": 1}, "input", "conflict"),
+        ({"query": "!!!", "outcome": "yes"}, "query", "bad_format"),
+        ({"query": "fed cut", "outcome_idx": 2}, "outcome_idx", "out_of_range"),
+    ],
+)
+def test_mixed_forms_are_refused(delphi, sent, field, problem):
+    result = delphi.call("delphi_quote_budget", {**sent, "budget": "5"})
+    assert (result["field"], result["problem"]) == (field, problem)
+
+
+def test_words_need_the_markets_scope(delphi, upstream, environ, tmp_path):
+    policy = tmp_path / "chain.toml"
+    policy.write_text('roles.guest.scopes = ["chain"]')
+    environ["DELPHI_POLICY"] = str(policy)
+    sent = {"query": "fed cut", "outcome": "yes", "budget": "5"}
+    assert delphi.call("delphi_quote_budget", sent, "telegram:1")["scope"] == "markets"
+    assert not upstream.seen and quote(delphi, samples.FED_CUT, "5", caller="telegram:1")["ok"]

@@ -20,7 +20,7 @@ from hermes_gensyn_delphi.tools.catalog import TOOLS
 
 def test_demo_shows_every_tool_and_uses_nothing_of_the_users(tmp_path):
     (tmp_path / "policy.toml").write_text("this does not parse")
-    scratch = tmp_path / "scratch"
+    scratch, chart = tmp_path / "scratch", tmp_path / "chart.png"
     scratch.mkdir()
     with socket.create_server(("127.0.0.1", 0)) as users_proxy:
         environ = {
@@ -34,16 +34,16 @@ def test_demo_shows_every_tool_and_uses_nothing_of_the_users(tmp_path):
             "DELPHI_POLICY": str(tmp_path / "policy.toml"),
             "https_proxy": f"http://127.0.0.1:{users_proxy.getsockname()[1]}",
         }
-        command = [Path(sys.executable).with_name("hermes-gensyn"), "demo"]
+        command = [Path(sys.executable).with_name("hermes-gensyn"), "demo", "--chart", chart]
         done = subprocess.run(command, env=environ, capture_output=True, text=True, timeout=300)
         users_proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             users_proxy.accept()
     assert (done.returncode, done.stderr) == (0, "")
     assert [name for name in TOOLS if name.startswith("delphi_") and name not in done.stdout] == []
-    assert (
-        done.stdout.count("  held") == len(demo_guards.GUARDS) + len(demo_bot.SCENES) + 1
-    )  # the bridge
+    others = ("the bridge", "the watch")
+    assert done.stdout.count("  held") == len([*demo_guards.GUARDS, *demo_bot.SCENES, *others])
+    assert chart.read_bytes().startswith(b"\x89PNG") and str(chart) in done.stdout
     assert "sample data" in done.stdout.splitlines()[0]
     assert list(scratch.iterdir()) == []
 
@@ -84,7 +84,7 @@ def test_guest_guard_fails_when_the_guest_gets_the_owners_wallet(
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "failing"),
     [
-        (StandIn, "answer", lambda *_: Reply(503), ["odds", "limits"]),
+        (StandIn, "answer", lambda *_: Reply(503), ["odds", "limits", "commands"]),
         (toolbox.Toolbox, "_run", lambda *_: Untrusted("KEY=1"), ["owners_tools"]),
         (turn, "sanitize", lambda text, *_, **__: Cleaned(text, False, {}), ["dictated_reply"]),
         (turn, "raise_if_spent", lambda _: None, ["limits"]),
