@@ -1,7 +1,8 @@
 """A bridge's tool, as the pipeline runs it.
 
 The first failing check wins: role, name, pin, arguments, quota, `read`, a place in the queue. None
-of those starts a process or spends anything.
+of those starts a process or spends anything. The role is checked again for as long as the call
+lasts, so a ban ends it.
 """
 
 import logging
@@ -9,6 +10,7 @@ import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..base import forks
@@ -18,10 +20,11 @@ from ..gate.call import Call
 from ..gate.pipeline import Pipeline
 from ..gate.runtime import Runtime, Runtimes
 from ..policy.bridges.model import Bridge
-from ..policy.decide import decide, require_bridge
+from ..policy.decide import Allow, decide, require_bridge
 from ..policy.denials import Denial, Failure, needs_rule, raise_if_spent
 from ..policy.file import Policy, PolicyError, Role
 from ..policy.file.callers import LOCAL, is_anonymous
+from ..policy.untrusted import text_allowance
 from ..sandbox.confine.bridge import BridgeSandbox
 from . import pins, results, schemas
 from .client import BridgeFault, Declined, Json
@@ -83,7 +86,9 @@ class Bridges:
             call.trace.deadline,
         )
         profile, caller, broker = self._profile(call, bridge), allow.caller, call.upstream.broker
-        queue = call.upstream.admission().queue(("bridge", bridge.name), owner=allow.is_owner)
+        queue = call.upstream.admission().queue(
+            ("bridge", bridge.name), owner=allow.is_owner, role=allow.role, tiers=policy.tiers
+        )
         with queue as ticket:
             ticket.wait(deadline)
             patience = time.monotonic() + admission.GUEST_WAIT_SECONDS
@@ -128,19 +133,26 @@ class BridgedTool:
         one_call = call.policy, call.allow, 1, Unit.BRIDGE_CALLS, bridge
         require_bridge(call.policy, call.allow, bridge.name)
         pin = pins.pin_of(self.entry, call.runtime.data_dir)
-        given = schemas.parse_arguments(sent, pin.parameters)
+        given = schemas.parse_arguments(pins.shown(self.entry, pin).restored(sent), pin.parameters)
         # It is asked again after the wait. Asked now, a refusal costs no wait.
         raise_if_spent(quotas.check(*one_call))
         trace.network = call.settings.network() if bridge.preset else None
-        with self.bridges.session(call, bridge) as session:
+        recheck, links = partial(_recheck, call, bridge), bridge.links or call.policy.links
+        with (
+            self.bridges.session(call, bridge) as session,
+            text_allowance(lambda: links == "defang"),
+        ):
+            recheck()
             raise_if_spent(quotas.check(*one_call))
-            with session.traffic.call(call.policy, call.allow, trace.deadline) as tally:
+            session.watch = recheck
+            with session.traffic.call(call.policy, call.allow, trace.deadline, recheck) as tally:
                 trace.allowed = True
                 try:
                     answer = _ask(session, self.entry, pin, given, trace.deadline)
+                    recheck()
                 except Failure as failure:
                     trace.allowed = not isinstance(failure, Denial)
-                    raise _with_cause(failure, tally.refusal, bridge) from None
+                    raise _with_cause(failure, tally.refusal, session) from None
                 finally:
                     trace.requests, trace.hosts = tally.requests, list(tally.hosts)
                     if not tally.requests:
@@ -148,6 +160,14 @@ class BridgedTool:
         # A program may pass a refusal off as an empty answer.
         refused = {"refused": tally.refusal.message} if tally.refusal else {}
         return {"bridge": bridge.name, **answer, **refused}
+
+
+def _recheck(call: Call, bridge: Bridge) -> tuple[Policy, Allow]:
+    policy, allow = call.runtime.recheck(call.allow)
+    require_bridge(policy, allow, bridge.name)
+    if policy.bridges.get(bridge.name) != bridge:
+        raise Denial("changed", "The bridge's table was edited during the call.", retryable=True)
+    return policy, allow
 
 
 def _ask(session: Session, entry: ListedTool, pin: pins.Pin, given: Json, deadline: float) -> Json:
@@ -164,11 +184,19 @@ def _ask(session: Session, entry: ListedTool, pin: pins.Pin, given: Json, deadli
         raise
 
 
-def _with_cause(failure: Failure, refusal: Failure | None, bridge: Bridge) -> Failure:
+def _with_cause(failure: Failure, refusal: Failure | None, session: Session) -> Failure:
     """A tool that failed after the broker refused a request most likely failed for that."""
-    if refusal is None or "detail" not in failure.extras:
+    detail = failure.extras.get("detail")
+    if not (detail or isinstance(failure, BridgeFault)):
         return failure
-    extras = {**refusal.extras, "detail": failure.extras["detail"]}
+    if refusal is None:
+        if hint := session.hint(detail["text"] if detail else session.last_words):
+            failure.extras["fix"] = hint
+        return failure
+    name, extras = session.traffic.bridge.name, dict(refusal.extras)
     if needs_rule(refusal):
-        extras["fix"] = f"The operator can draft a rule: hermes-gensyn bridge suggest {bridge.name}"
-    return Failure(refusal.error_type, refusal.message, **extras)
+        extras["fix"] = f"The operator can draft a rule: hermes-gensyn bridge suggest {name}"
+    if not detail:  # The process is gone, which its caller must still be told.
+        failure.extras["refused"] = refusal.message
+        return failure
+    return Failure(refusal.error_type, refusal.message, **extras, detail=detail)

@@ -1,9 +1,9 @@
 """The client's side of MCP, for a server that may be hostile.
 
-One request is open at a time, and the server's next answer must be to that request. It may ping.
-Whatever else it asks for is refused: sampling would spend the owner's model, elicitation would put
-its words to a user, and roots would name our folders. Its notifications, and its `instructions`
-for the model, are dropped.
+One request is open at a time. Whatever is not its answer is skipped, as other clients skip it: log
+lines, notifications, and answers to nothing. The server may ping. Whatever else it asks for is
+refused: sampling would spend the owner's model, elicitation would put its words to a user, and
+roots would name our folders. Its `instructions` for the model are dropped.
 """
 
 import json
@@ -11,6 +11,7 @@ import os
 import re
 import select
 import time
+from collections.abc import Callable
 from typing import Any, Literal
 
 from ..policy.bridges import bodies
@@ -18,7 +19,9 @@ from ..policy.denials import Denial, ErrorType, Failure
 
 # How a bridge's process can fail a call. After any of these it is ended, and started afresh.
 
-Reason = Literal["timeout", "crashed", "flood", "protocol", "version", "memory", "cpu", "threads"]
+Reason = Literal[
+    "timeout", "crashed", "flood", "protocol", "version", "declined", "memory", "cpu", "threads"
+]
 
 # Only what may go differently in a new process is retryable.
 _FAULTS: dict[Reason, tuple[ErrorType, bool, str]] = {
@@ -27,6 +30,7 @@ _FAULTS: dict[Reason, tuple[ErrorType, bool, str]] = {
     "flood": ("invalid_response", False, "wrote too much"),
     "protocol": ("invalid_response", False, "wrote something that is not MCP"),
     "version": ("invalid_response", False, "speaks no version of MCP that is known here"),
+    "declined": ("upstream", False, "answered with an error before it had listed its tools"),
     "memory": ("upstream", False, "used too much memory"),
     "cpu": ("upstream", False, "used too much processor time"),
     "threads": ("upstream", False, "started too many threads"),
@@ -62,6 +66,7 @@ class BridgeFault(Failure):
 MAX_BYTES = 4 << 20  # for one request, on standard output and standard error together
 _KEPT_ERRORS = 2000  # bytes
 _CHUNK = 1 << 16
+_WATCH_SECONDS = 0.25
 
 
 class Lines:
@@ -76,6 +81,9 @@ class Lines:
         self._errors_open = True
         #: The end of its standard error. Untrusted: for the operator, never for a result.
         self.last_words = b""
+        #: Called a few times a second while the program is awaited. It may raise, to end the wait.
+        self.watch: Callable[[], object] = lambda: None
+        self._watch_at = 0.0
 
     def renew(self) -> None:
         """Gives the program a new allowance of output."""
@@ -87,10 +95,16 @@ class Lines:
 
     def receive(self, deadline: float) -> bytes:
         while (line := self._take()) is None:
-            if (left := deadline - time.monotonic()) <= 0:
+            if (left := deadline - (now := time.monotonic())) <= 0:
                 raise BridgeFault("timeout")
-            self._move(left)
+            if now >= self._watch_at:
+                self._watch_at = now + _WATCH_SECONDS
+                self.watch()
+            self._move(min(left, _WATCH_SECONDS))
         return line
+
+    def note(self, words: bytes) -> None:
+        self.last_words = (self.last_words + words)[-_KEPT_ERRORS:]
 
     def _take(self) -> bytes | None:
         if (end := self._received.find(b"\n", self._searched)) < 0:
@@ -113,7 +127,7 @@ class Lines:
         if self._stderr in ready:
             chunk = self._read(self._stderr)
             self._errors_open = bool(chunk)
-            self.last_words = (self.last_words + chunk)[-_KEPT_ERRORS:]
+            self.note(chunk)
         if self._stdout in ready:
             if not (chunk := self._read(self._stdout)):
                 raise BridgeFault("crashed")
@@ -135,18 +149,27 @@ class Lines:
 Json = dict[str, Any]
 
 VERSIONS = ("2025-06-18", "2025-11-25", "2025-03-26", "2024-11-05")  # we ask for the first
+STATELESS = "2026-07-28"  # It has no handshake: each request says who is asking.
 MAX_MESSAGES = 1000  # for one request
 MAX_PAGES = 20
 _MAX_ID = 128  # characters, since an id is sent back
-_NO_SUCH_METHOD = -32601
+_NO_SUCH_METHOD, _NO_SUCH_VERSION = -32601, -32022
+_US = {"name": "hermes-gensyn-delphi", "version": "1"}  # of this client, not of the plugin
+_META = {
+    "io.modelcontextprotocol/protocolVersion": STATELESS,
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": _US,
+}
+#: Stands for a name that the server gave to two different tools. It can match no pin.
+AMBIGUOUS: Json = {"ambiguous": True}
 
 
 class Declined(Exception):
     """The server answered with a JSON-RPC error. `words` are its own, and untrusted."""
 
-    def __init__(self, words: str) -> None:
+    def __init__(self, words: str, code: object = None) -> None:
         super().__init__()
-        self.words = words
+        self.words, self.code = words, code
 
 
 class Client:
@@ -155,41 +178,68 @@ class Client:
     def __init__(self, lines: Lines) -> None:
         self.lines = lines
         self._id = 0
+        self._stateless = False
 
     def initialize(self, deadline: float) -> None:
-        us = {"name": "hermes-gensyn-delphi", "version": "1"}  # of this client, not of the plugin
-        hello = {"protocolVersion": VERSIONS[0], "capabilities": {}, "clientInfo": us}
+        """The handshake comes first: a newer server says no to it, while an older one may meet a
+        method that it does not know with silence."""
+        hello = {"protocolVersion": VERSIONS[0], "capabilities": {}, "clientInfo": _US}
+        fault = BridgeFault("version")
         try:
             version = self._request("initialize", hello, deadline).get("protocolVersion")
-        except Declined:
-            version = None
-        if version not in VERSIONS:
-            raise BridgeFault("version")
-        self._send(method="notifications/initialized")
+        except Declined as declined:
+            version = STATELESS
+            if declined.code != _NO_SUCH_VERSION:
+                fault = self._declined(declined)
+        if version in VERSIONS:
+            self._send(method="notifications/initialized")
+        elif not (version == STATELESS and self._discover(deadline)):
+            raise fault
+
+    def _discover(self, deadline: float) -> bool:
+        self._stateless = True
+        try:
+            versions = self._request("server/discover", {}, deadline).get("supportedVersions")
+        except (Declined, BridgeFault):
+            return False
+        return isinstance(versions, list) and STATELESS in versions
+
+    def _declined(self, declined: Declined) -> BridgeFault:
+        self.lines.note(f"\n{declined.words}\n".encode(errors="replace"))
+        return BridgeFault("declined")
 
     def list_tools(self, deadline: float) -> dict[str, Json]:
         """Each tool as the server describes it, by name. All pages share one allowance of bytes."""
         self.lines.renew()
         tools: dict[str, Json] = {}
-        page: Json = {}
+        cursor: str | None = None
         for _ in range(MAX_PAGES):
-            try:
-                result = self._request("tools/list", page, deadline)
-            except Declined:
-                raise BridgeFault("protocol") from None
-            listed, cursor = result.get("tools"), result.get("nextCursor")
-            if not (isinstance(listed, list) and isinstance(cursor, str | None)):
-                raise BridgeFault("protocol")
+            known, asked = len(tools), cursor
+            listed, cursor = self._page(cursor, deadline)
             for tool in listed:
-                name = tool.get("name") if isinstance(tool, dict) else None
-                # Of two tools with one name, we could pin one while the server runs the other.
-                if not isinstance(name, str) or name in tools:
+                if not isinstance(name := isinstance(tool, dict) and tool.get("name"), str):
                     raise BridgeFault("protocol")
-                tools[name] = tool
-            if not cursor:
+                # Of two tools with one name, we could pin one while the server runs the other.
+                if tools.setdefault(name, tool) != tool:
+                    tools[name] = AMBIGUOUS
+            # An empty cursor is a cursor. A server that means "no more" by it repeats its page.
+            if cursor is None or (cursor == asked and len(tools) == known):
                 return tools
-            page = {"cursor": cursor}
         raise BridgeFault("flood")
+
+    def _page(self, cursor: str | None, deadline: float) -> tuple[list[Any], str | None]:
+        try:
+            page = self._request(
+                "tools/list", {} if cursor is None else {"cursor": cursor}, deadline
+            )
+        except Declined as declined:
+            if cursor == "":
+                return [], None
+            raise self._declined(declined) from None
+        listed, cursor = page.get("tools"), page.get("nextCursor")
+        if not (isinstance(listed, list) and isinstance(cursor, str | None)):
+            raise BridgeFault("protocol")
+        return listed, cursor
 
     def call_tool(self, name: str, arguments: Json, deadline: float) -> Json:
         self.lines.renew()
@@ -197,32 +247,44 @@ class Client:
 
     def _request(self, method: str, params: Json, deadline: float) -> Json:
         self._id += 1
+        params = {**params, "_meta": _META} if self._stateless else params
         self._send(id=self._id, method=method, params=params)
         answer = self._answer(deadline)
-        if type(answer.get("id")) is int and answer["id"] == self._id:
-            match answer:
-                case {"result": dict(result)} if "error" not in answer:
-                    return result
-                case {"error": {"message": str(words)}} if "result" not in answer:
-                    raise Declined(words)
+        match answer.get("result"), answer.get("error"):
+            case dict(result), None:
+                return result
+            case None, {"message": str(words)} as error:
+                raise Declined(words, error.get("code"))
         raise BridgeFault("protocol")
 
     def _answer(self, deadline: float) -> Json:
-        """The next answer. The server's own requests and notifications end here."""
+        """To the open request. The server's own requests end here."""
         for _ in range(MAX_MESSAGES):
-            line = self.lines.receive(deadline)
-            # Many programs log to standard output, and other clients let them.
-            if not line.lstrip().startswith(b"{"):
+            message = self._parse(self.lines.receive(deadline))
+            asker = message.get("id")
+            if type(asker) not in (int, str):
                 continue
-            message = _parse(line)
-            if "method" not in message:
+            if "method" in message:
+                self._reply(asker, message["method"])
+            elif asker in (self._id, str(self._id)):
                 return message
-            if "id" in message:
-                self._reply(message["id"], message["method"])
         raise BridgeFault("flood")
 
+    def _parse(self, line: bytes) -> Json:
+        """As strictly as a request's body, and within the same bounds. Empty for a log line."""
+        if not line.lstrip().startswith(b"{"):
+            return {}
+        try:
+            message: Json = bodies.read_json(line)
+        except Denial:
+            # No other answer will come, so waiting would only name the wrong cause.
+            if b'"jsonrpc"' in line and re.search(rb'"id" ?: ?"?%d\b' % self._id, line):
+                raise BridgeFault("protocol") from None
+            return {}
+        return message if message.get("jsonrpc") == "2.0" else {}
+
     def _reply(self, asker: object, method: object) -> None:
-        if type(asker) not in (int, str) or len(str(asker)) > _MAX_ID:
+        if len(str(asker)) > _MAX_ID:
             raise BridgeFault("protocol")
         if method == "ping":
             self._send(id=asker, result={})
@@ -232,14 +294,3 @@ class Client:
 
     def _send(self, **message: object) -> None:
         self.lines.send(json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode())
-
-
-def _parse(line: bytes) -> Json:
-    """As strictly as a request's body, and within the same bounds."""
-    try:
-        message = bodies.read_json(line)
-    except Denial:
-        message = None
-    if not (isinstance(message, dict) and message.get("jsonrpc") == "2.0"):
-        raise BridgeFault("protocol")
-    return message

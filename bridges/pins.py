@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from ..policy.bridges.model import Bridge
 from ..policy.denials import Denial, Failure
 from ..policy.file import Policy
 from ..policy.file.syntax import unknown
+from .portable import Portable, Unfit, portable
 
 # What the operator has read and accepted of a bridge's tools: one JSON file for each bridge.
 #
@@ -29,10 +32,48 @@ class Pin:
     parameters: dict[str, Any]
     pinned_at: str
 
+    def covers(self, described: Mapping[str, Any]) -> bool:
+        # Release 1.1 hashed each list in the order that the program gave.
+        return self.sha256 in (digest(described), _sha256(described))
+
 
 def digest(described: Mapping[str, Any]) -> str:
-    canonical = json.dumps(described, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
+    """The same for two descriptions that differ only in an order that means nothing."""
+    ordered = dict(described)
+    for key in ordered.keys() & {"inputSchema", "outputSchema"}:
+        ordered[key] = _in_order(ordered[key])
+    return _sha256(ordered)
+
+
+# The keywords whose lists are sets, those that hold schemas by name, and those that hold data. The
+# order of a tuple, of a default or of an example may mean something.
+_SETS = ("required", "enum", "type", "anyOf", "oneOf", "allOf")
+_NAMED = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_DATA = ("enum", "const", "default", "example", "examples")
+
+
+def _in_order(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return list(map(_in_order, schema))
+    if not isinstance(schema, dict):
+        return schema
+    ordered = {}
+    for key, value in schema.items():
+        if key in _NAMED and isinstance(value, dict):
+            ordered[key] = {name: _in_order(inner) for name, inner in value.items()}
+        else:
+            ordered[key] = value if key in _DATA else _in_order(value)
+        if key in _SETS and isinstance(value, list):
+            ordered[key] = sorted(ordered[key], key=_canonical)
+    return ordered
+
+
+def _canonical(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def _sha256(value: object) -> str:
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()
 
 
 def path(data_dir: Path, bridge: str) -> Path:
@@ -124,8 +165,20 @@ def pin_of(entry: ListedTool, data_dir: Path) -> Pin:
     if entry.problem:
         raise Denial("name_taken", entry.problem)
     if pin := read(data_dir, entry.bridge.name).get(entry.tool):
+        shown(entry, pin)
         return pin
     raise closed(entry.bridge.name, "This tool is closed until it is pinned.", "unpinned")
+
+
+def shown(entry: ListedTool, pin: Pin) -> Portable:
+    """Raises `Denial`. `bridge pin` writes no such pin, but an older release or an editor may."""
+    try:
+        return portable(pin.parameters)
+    except Unfit as unfit:
+        problem = str(unfit)
+    except (TypeError, AttributeError, KeyError, ValueError, RecursionError):
+        problem = "its pinned schema is damaged"
+    raise closed(entry.bridge.name, f"{entry.name} cannot be offered: {problem}.", "pin_file")
 
 
 def offered(
@@ -141,5 +194,6 @@ def offered(
         for entry in entries:
             if entry.bridge.name == bridge and (pin := pinned.get(entry.tool)):
                 description = f"{_NOTICE.format(bridge=bridge)} {pin.description}".strip()
-                schema = {"description": description, "parameters": pin.parameters}
-                yield entry, {"name": entry.name, **schema}
+                with suppress(Denial):
+                    schema = {"description": description, "parameters": shown(entry, pin).schema}
+                    yield entry, {"name": entry.name, **deepcopy(schema)}  # Hermes edits schemas.

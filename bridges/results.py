@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..gate.results import ROW_BUDGET
-from ..policy.denials import Failure
+from ..policy.bridges import bodies
+from ..policy.denials import Denial, Failure
 from ..policy.untrusted import Untrusted
 from .client import BridgeFault, Json
 
@@ -14,6 +15,8 @@ from .client import BridgeFault, Json
 TEXT_LIMITS = (24_000, 12_000, 5_000, 2_500)
 ERROR_LIMIT = 1_000
 _MARGIN = 4096  # read beyond what a box reads, so that no secret is cut in two before it is found
+_READ = 2 * TEXT_LIMITS[0] + _MARGIN
+_KNOWN_KEYS = {"content", "structuredContent", "isError", "resultType", "_meta"}
 
 Scrub = Callable[[str], str]
 
@@ -23,29 +26,68 @@ _STACK_LINE = re.compile(r'(?:\n|\\n) {1,16}(?:at |File \\?")(?:[^\n\\]|\\[^n\n]
 
 def answer(result: Json, scrub: Scrub) -> dict[str, Any]:
     """Raises `Failure` if the program says that the tool failed."""
-    blocks = result.get("content", [])
+    _require_complete(result)
+    blocks = result.get("content") or []
     if not isinstance(blocks, list):
         raise BridgeFault("protocol")
     texts = [text for block in blocks if (text := _text(block)) is not None]
-    omitted = len(blocks) - len(texts)
-    if not texts and (structured := result.get("structuredContent")) is not None:
-        texts = [json.dumps(structured, ensure_ascii=False)]
+    others = [key for key in result.keys() - _KNOWN_KEYS if result[key] is not None]
+    omitted = len(blocks) - len(texts) + len(others)
+    structured = result.get("structuredContent")
+    if structured is not None and not _repeats(structured, texts):
+        texts.append(json.dumps(structured, ensure_ascii=False))
     text = "\n".join(texts)
     if result.get("isError"):
-        raise failed(text, scrub)
-    text = scrub(text[: 2 * TEXT_LIMITS[0] + _MARGIN])
+        raise failed(text, scrub, omitted)
+    start = scrub(text[:_READ])
     for limit in TEXT_LIMITS:
-        box = Untrusted.from_bridge(text, limit).as_dict()
+        box = _boxed(start, limit, cut=len(text) > _READ)
         if len(json.dumps(box)) <= ROW_BUDGET:
             break
     return {"content": box, "omitted": omitted}
 
 
-def failed(words: str, scrub: Scrub) -> Failure:
-    words = _STACK_LINE.sub("", scrub(words[: 2 * TEXT_LIMITS[0] + _MARGIN]))
-    detail = Untrusted.from_bridge(words, ERROR_LIMIT).as_dict()
+def failed(words: str, scrub: Scrub, omitted: int = 0) -> Failure:
+    plain = _STACK_LINE.sub("", scrub(words[:_READ]))
+    extras = {"detail": _boxed(plain, ERROR_LIMIT, cut=len(words) > _READ), "omitted": omitted}
     message = "The bridge's tool reported an error. Its own words are in detail."
-    return Failure("upstream", message, retryable=False, reason="bridge_error", detail=detail)
+    return Failure("upstream", message, retryable=False, reason="bridge_error", **extras)
+
+
+def _boxed(text: str, limit: int, *, cut: bool) -> dict[str, object]:
+    box = Untrusted.from_bridge(text, limit).as_dict()
+    return box | {"truncated": True} if cut else box
+
+
+def _require_complete(result: Json) -> None:
+    kind = result.get("resultType") or "complete"
+    if kind == "input_required":
+        message = (
+            "The bridge's tool asked for more input, from a user or a model, and a bridge gets"
+            " none. It gave no answer."
+        )
+        raise Failure("upstream", message, retryable=False, reason="bridge_input_required")
+    if kind != "complete":
+        raise BridgeFault("protocol")
+
+
+def _repeats(structured: object, texts: list[str]) -> bool:
+    """Whether the text says it all already. Most servers give the same data in both forms, and
+    their SDKs wrap what is not an object in one, as {"result": ...}."""
+    if not texts:
+        return False
+    forms = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:
+        forms += structured.values()
+    values = list(map(_value, texts))
+    return any(form in (texts, values) or form in texts or form in values for form in forms)
+
+
+def _value(text: str) -> object:
+    try:
+        return bodies.read_json(text.encode(errors="replace"))
+    except Denial:
+        return text
 
 
 def _text(block: object) -> str | None:

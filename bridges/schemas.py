@@ -10,39 +10,40 @@ from ..gate.arguments import Arguments, Problem
 from ..gate.results import now
 from ..policy.denials import Failure
 from ..policy.untrusted import Untrusted
-from .client import Json
+from .client import AMBIGUOUS, Json
 from .pins import Pin, digest
+from .portable import MAX_SCHEMA, Unfit, portable
 
-# What a program says of a tool, cut down to what an operator can read and a model may be shown.
+# What a program says of a tool, cut down to what is safe to show. `portable` then gives
+# it the form that a model gets.
 #
 # A schema is rebuilt from known keywords. Prose is sanitized. A value that must be exact, such as a
 # choice of an `enum`, is kept only if the sanitizer would leave it alone. Otherwise its keyword is
 # dropped, and the program is left to check that argument itself.
 
 DESCRIPTION_LIMIT = 2000  # characters
-MAX_SCHEMA = 32_000  # characters of JSON
 _VALUE_LIMIT = 200
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _NAMED = ("properties", "$defs", "definitions")
 _NESTED = ("items", "additionalProperties", "not")
-_CHOICES = ("anyOf", "oneOf", "allOf", "prefixItems")
+_CHOICES = ("anyOf", "oneOf", "allOf", "prefixItems", "items")  # The last two make a tuple.
 _BOUNDS = re.compile(r"(min|max)(imum|Length|Items|Properties)|exclusiveM(in|ax)imum|multipleOf")
 _NAME = re.compile(r"[\w$@.\[\]-]{1,64}", re.ASCII)
 _REFERENCE = re.compile(r"#(/[\w$.-]{1,64}){0,16}", re.ASCII)  # within the schema, never a URL
 
 
-class Unfit(Exception):
-    """The tool cannot be offered. The message is ours, and ends a sentence."""
-
-
 def to_pin(tool: Json) -> Pin:
+    """Raises `Unfit`."""
+    if tool == AMBIGUOUS:
+        raise Unfit("the program lists two different tools under that name")
     schema = tool.get("inputSchema")
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         raise Unfit("its arguments are not described as a JSON object")
     if len(json.dumps(schema)) > MAX_SCHEMA:
         raise Unfit(f"its schema is longer than {MAX_SCHEMA:,} characters")
     parameters = {"type": "object", "properties": {}, **_schema(schema)}
+    portable(parameters)
     return Pin(digest(tool), _prose(tool.get("description")), parameters, now())
 
 
@@ -78,7 +79,6 @@ def _subschemas(keyword: str, value: object) -> Any:
 
 
 def _is_sound(keyword: str, value: Any) -> bool:
-    """A provider refuses a whole request, with every other tool in it, for one bad schema."""
     several = value if isinstance(value, list) else []
     match keyword:
         case "type":

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,15 +17,15 @@ from ..policy.denials import Failure
 from ..policy.file import Policy
 from ..policy.file.callers import LOCAL
 from ..sandbox.confine.bridge import BridgeSandbox, Program, Running
-from . import pins
-from .client import BridgeFault, Client, Json, Lines
-from .traffic import Traffic
+from . import hints, pins
+from .client import BridgeFault, Client, Declined, Json, Lines
+from .traffic import CallTraffic, Traffic
 
 # A bridge's table as the sandbox takes it.
 
 
 def program_of(bridge: Bridge, policy: Policy, settings: Settings) -> Program:
-    return Program(bridge.command, bridge.read, _private(policy, settings))
+    return Program(bridge.command, bridge.read, _private(policy, settings), bridge.scratch)
 
 
 def profile_of(bridge: Bridge, policy: Policy, settings: Settings) -> BridgeSandbox:
@@ -57,6 +57,8 @@ class Session:
         self.profile, self.traffic = profile, traffic
         #: The end of the standard error of a process that failed. Untrusted, and for the operator.
         self.last_words = ""
+        #: Called while the program is awaited. If it raises, the process is ended.
+        self.watch: Callable[[], object] = lambda: None
         self._live: tuple[Running, Client] | None = None
         self._interrupted = False
         self._changed: dict[str, pins.Pin] = {}  # the pins that this program has departed from
@@ -79,13 +81,17 @@ class Session:
     def keeps_to(self, tool: str, pin: pins.Pin, deadline: float) -> bool:
         """Whether the tool is as it was pinned. Changing it back does not open it again."""
         described = self.tools(deadline).get(tool)
-        if described is None or pins.digest(described) != pin.sha256:
+        if described is None or not pin.covers(described):
             self._changed[tool] = pin
         return self._changed.get(tool) != pin
 
     def call(self, tool: str, arguments: Json, deadline: float) -> Json:
         with self._talking() as client:
             return client.call_tool(tool, arguments, deadline)
+
+    def hint(self, words: str) -> str | None:
+        """What to do about a complaint of the program's, if it is a known one."""
+        return hints.hint(words, self.traffic.env, scratch=self.traffic.bridge.scratch)
 
     def interrupt(self) -> None:
         """From any thread: the call in flight fails, even if it was about to start a process."""
@@ -103,12 +109,18 @@ class Session:
         if self._live is None or self._interrupted:
             raise BridgeFault("crashed")
         running, client = self._live
+        client.lines.watch = self.watch
         try:
             yield client
         except BridgeFault as fault:
             self.last_words = client.lines.last_words.decode(errors="replace")
             self.end()
             raise fault.because(running.exceeded, self.last_words) from None
+        except Declined:
+            raise
+        except Exception:
+            self.end()  # It is still at work on a call that nobody awaits.
+            raise
 
 
 # `bridge pin`: start a program once, confined, and ask it for its tools.
@@ -120,9 +132,11 @@ SECONDS = 60.0  # a first start reads every file from a cold disk
 class Survey:
     """All of it is the program's own, and untrusted."""
 
+    traffic: CallTraffic
     tools: dict[str, Json] = field(default_factory=dict)
     fault: BridgeFault | None = None
     last_words: str = ""
+    hint: str | None = None  # This alone is in our words.
 
 
 def survey(bridge: Bridge, policy: Policy, runtime: Runtime, upstream: Upstream) -> Survey:
@@ -132,13 +146,14 @@ def survey(bridge: Bridge, policy: Policy, runtime: Runtime, upstream: Upstream)
     session = Session(profile, Traffic(bridge, policy, runtime, upstream.broker))
     deadline = time.monotonic() + SECONDS
     try:
-        with session.traffic.call(policy, allow, deadline):
+        with session.traffic.call(policy, allow, deadline) as traffic:
             try:
                 tools = session.tools(deadline)
             except BridgeFault as fault:
-                return Survey(fault=fault, last_words=session.traffic.scrub(session.last_words))
+                words = session.traffic.scrub(session.last_words)
+                return Survey(traffic, fault=fault, last_words=words, hint=session.hint(words))
             if session.traffic.scrub(said := json.dumps(tools)) != said:
                 raise Failure("internal", "The program's descriptions hold one of your secrets.")
-            return Survey(tools)
+            return Survey(traffic, tools)
     finally:
         session.end()

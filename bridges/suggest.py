@@ -7,7 +7,7 @@ whatever could write is commented out.
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,22 +16,33 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from ..gate.audit.file import AuditFileError, append
 from ..gate.settings import Settings
-from ..policy.bridges import bodies, delphi, risks
+from ..policy import secrets
+from ..policy.bridges import bodies, delphi, placeholders, risks
 from ..policy.bridges.decide import ParsedRequest
-from ..policy.bridges.model import Bridge, Rule
-from ..policy.bridges.request import path_matches, path_pattern, path_segments
+from ..policy.bridges.model import Bridge, Rule, Secret
+from ..policy.bridges.request import BridgeRequest, path_matches, path_pattern, path_segments
 from ..policy.denials import Denial, Failure, needs_rule
 from ..policy.file import Policy, values
-from ..policy.networks import Network
 
 # The requests of a bridge that no rule allowed, kept for `bridge suggest`. None was sent.
 #
-# One line of JSON each, with no query, header or body. The audit trail has no paths, since a path
-# can hold a user's words; this file has them, so it is private, small, and safe to delete.
+# One line of JSON each, with no body and no value of a header or a query. The audit trail has no
+# paths, since a path can hold a user's words; this file has them, so it is private, small, and safe
+# to delete.
 
 MAX_BYTES = 256 * 1024  # then the file becomes the one older copy
 
 _log = logging.getLogger(__name__)
+
+
+class Carried(BaseModel):
+    """Where in a request the program put the placeholder from one of its variables."""
+
+    model_config = ConfigDict(frozen=True)
+
+    variable: Annotated[str, AfterValidator(values.variable)]
+    header: Annotated[str, AfterValidator(values.header)] | None = None
+    query: Annotated[str, AfterValidator(values.parameter)] | None = None
 
 
 class RefusedRequest(BaseModel):
@@ -48,16 +59,21 @@ class RefusedRequest(BaseModel):
         (), max_length=256
     )
     graphql: bool = False
+    carried: Carried | None = None
 
 
-def describe_refused(reading: ParsedRequest, failure: Failure) -> RefusedRequest | None:
-    """None if no rule could allow the request."""
+def describe_refused(
+    reading: ParsedRequest, failure: Failure, held: Mapping[str, str]
+) -> RefusedRequest | None:
+    """None if no rule could allow the request. `held` has the placeholders, by variable."""
     asked = reading.asked
     # A "*" in a path would become a wildcard in the draft.
     if not needs_rule(failure) or "*" in asked.path or not asked.method.isupper():
         return None
     found: dict[str, object] = {"host": asked.host, "method": asked.method, "path": asked.path}
-    if asked.method == "POST" and "?" not in asked.target:
+    found["carried"] = carried = next(_carried(asked, held), None)
+    key_alone = carried and carried.query and len(asked.fields) == 1
+    if asked.method == "POST" and ("?" not in asked.target or key_alone):
         with suppress(Denial):
             found["rpc"] = sorted({call["method"] for call in reading.calls})
             found["contracts"] = sorted(reading.contracts)
@@ -70,6 +86,16 @@ def describe_refused(reading: ParsedRequest, failure: Failure) -> RefusedRequest
         return None
 
 
+def _carried(asked: BridgeRequest, held: Mapping[str, str]) -> Iterator[Carried]:
+    places = [("header", name, value) for name, value in asked.headers]
+    places += [("query", *field.partition("=")[::2]) for field in asked.fields]
+    for kind, name, value in places:
+        for variable, placeholder in held.items():
+            if placeholders.holds(value, placeholder):
+                with suppress(ValidationError):
+                    yield Carried.model_validate({"variable": variable, kind: name})
+
+
 def refused_file(settings: Settings, bridge: str) -> Path:
     return settings.data_dir() / "refused" / f"{bridge}.jsonl"
 
@@ -79,7 +105,7 @@ def keep_refused(file: Path, refused: RefusedRequest) -> None:
         with suppress(FileNotFoundError):
             if file.stat().st_size > MAX_BYTES:
                 file.replace(_older(file))
-        append(file, json.dumps(refused.model_dump(), separators=(",", ":")))
+        append(file, json.dumps(refused.model_dump(exclude_none=True), separators=(",", ":")))
     except (OSError, AuditFileError) as error:
         _log.warning("A refused request was not kept in %s: %s", file, error)
 
@@ -115,7 +141,7 @@ def draft(bridge: Bridge, policy: Policy, settings: Settings) -> str:
         parts = [
             f"# Drafted from {len(wanted)} refused request(s) of {bridge.name}. None was sent.\n"
             "# The program chose them: keep only what you expect it to need.",
-            *(_table(bridge, rule, network) for rule in drafts[:MAX_RULES]),
+            *(_table(bridge, rule, policy) for rule in drafts[:MAX_RULES]),
         ]
     else:
         parts = [
@@ -154,10 +180,13 @@ def _rules(requests: Iterable[RefusedRequest]) -> Iterator[Rule]:
         rpc = _sorted(method for each in group for method in each.rpc)
         contracts = _sorted(address for each in group for address in each.contracts)
         seen = _sorted(each.path for each in group)
+        carried = next((each.carried for each in group if each.carried), None)
         yield Rule(
             first.host,
             (first.method,),
             (_patterns(seen) if first.method == "GET" else seen)[:MAX_PATHS],
+            carried
+            and Secret(carried.variable, carried.header, carried.variable, query=carried.query),
             rpc=rpc or None,
             contracts=contracts[:MAX_PATHS] if contracts and "eth_call" in rpc else None,
             graphql=first.graphql,
@@ -181,23 +210,33 @@ def _sorted(items: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(items)))
 
 
-def _table(bridge: Bridge, rule: Rule, network: Network) -> str:
+def _table(bridge: Bridge, rule: Rule, policy: Policy) -> str:
     keys = ("host", "methods", "paths", "rpc", "contracts", "graphql")
     lines = [f"[[bridges.{bridge.name}.allow]]"]
     lines += [f"{key} = {json.dumps(getattr(rule, key))}" for key in keys if getattr(rule, key)]
-    if how := risks.writes(rule):
-        if rule.host in delphi.hosts(network):
-            return f"# It tried {how} on {rule.host}. No rule can allow a write to Delphi."
+    how = risks.writes(rule)
+    if how and rule.host in delphi.hosts(policy.networks.values()):
+        return f"# It tried {how} on {rule.host}. No rule can allow a write to Delphi."
+    # Never a live line: a hostile program would have its secret drafted for a host of its own.
+    if rule.secret or not (how or rule.reads_body):
+        when = "It sent its key. If this host issued it" if rule.secret else "If it needs a key"
+        lines.append(f"# {when}: secret = {{ {_likely_secret(bridge, rule)} }}")
+    if how == "POST":
+        lines.append("# If these paths only read, as a search does: only_reads = true")
+    if how:
         return "\n".join(f"# {line}" for line in (f"This one can write, by {how}.", *lines))
-    if not rule.reads_body:
-        lines.append(f"# If it needs a key: secret = {{ {_likely_secret(bridge, rule.host)} }}")
     return "\n".join(lines)
 
 
-def _likely_secret(bridge: Bridge, host: str) -> str:
-    """The one that another rule already sends to this host, or else an example."""
-    for rule in bridge.allow:
-        if rule.host == host and (secret := rule.secret):
-            renamed = f', seen_as = "{secret.seen_as}"' if secret.seen_as != secret.env else ""
-            return f'env = "{secret.env}", header = "{secret.header}"{renamed}'
-    return 'env = "ITS_KEY", header = "Authorization"'
+def _likely_secret(bridge: Bridge, drafted: Rule) -> str:
+    """The one that the program sent, or that another rule sends to this host, or an example."""
+    bound = [(rule.host, rule.secret) for rule in bridge.allow if rule.secret]
+    if secret := drafted.secret:
+        env = next((x.env for _, x in bound if x.seen_as == secret.seen_as), None)
+        env = env or secrets.bindable_name(secret.seen_as, bridge.name)
+    elif secret := next((x for host, x in bound if host == drafted.host), None):
+        env = secret.env
+    else:
+        return 'env = "ITS_KEY", header = "Authorization"'
+    place = f'header = "{secret.header}"' if secret.header else f'query = "{secret.query}"'
+    return f'env = "{env}", {place}' + f', seen_as = "{secret.seen_as}"' * (secret.seen_as != env)

@@ -1,15 +1,15 @@
 """The network of one bridge process: the path of each of its requests.
 
-The first failing check wins: a call is in progress, a rule allows the request, the caller has the
-scope, it writes nothing to Delphi, the secret may be sent, the host is not paused, the quota has
-room. None of those sends anything. What passes goes through the same broker as a Delphi request,
-and its reply is scrubbed.
+The first failing check wins: a call is in progress, its caller may still use the bridge, a rule
+allows the request, the caller has the scope, it writes nothing to Delphi, the secret may be sent,
+the host is not paused, the quota has room. None of those sends anything. What passes goes through
+the same broker as a Delphi request, and its reply is scrubbed.
 """
 
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,13 +28,13 @@ from ..policy.bridges.model import METHODS, Bridge
 from ..policy.bridges.request import BridgeRequest, incoming_headers
 from ..policy.decide import Allow, decide, key_for
 from ..policy.denials import Denial, Failure, raise_if_spent
-from ..policy.file import Policy
+from ..policy.file import Policy, PolicyError
 from ..policy.networks import DEFAULT_NETWORK, Network, Route, endpoints
 from ..policy.secrets import long_words
 from ..sandbox.confine import bridge as confinement
 from ..sandbox.egress.broker import Broker
 from ..sandbox.egress.inbound import Inbound
-from ..sandbox.egress.transport import Reply, Request
+from ..sandbox.egress.transport import Reply, Request, Streamed
 from . import suggest
 from .keys import Keys
 
@@ -68,6 +68,15 @@ RECORDED = Counter("refusals", "", MINUTE, 60)
 _FLOOD = Counter("flood", "", MINUTE, 1)
 _FLOOD_PAUSE_SECONDS = 0.05  # nor should it keep the host busy
 
+_TIME_TO_REPORT = 0.5  # A request ends this much before its call, so that the call can say why.
+_STREAMED = (
+    "The host's reply is a stream of events that did not end. The broker passes on only whole"
+    " replies, so the program must use plain requests or, for MCP, Streamable HTTP."
+)
+
+#: Gives the policy and the caller's role as they are now. Raises if the call must stop.
+Recheck = Callable[[], tuple[Policy, Allow]]
+
 
 @dataclass
 class CallTraffic:
@@ -76,6 +85,7 @@ class CallTraffic:
     requests: int = 0
     hosts: list[str] = field(default_factory=list)
     refusal: Failure | None = None  # the last
+    refused_host: str | None = None  # The program chose it, so it is for the operator alone.
 
 
 @dataclass
@@ -87,12 +97,14 @@ class _Call:
     deadline: float
     delphi_keys: dict[str, str] = field(repr=False)  # by variable
     bound: dict[str, str | BadSetting] = field(repr=False)  # by variable
+    recheck: Recheck | None = None
     tally: CallTraffic = field(default_factory=CallTraffic)
 
 
 class Traffic:
     def __init__(self, bridge: Bridge, policy: Policy, runtime: Runtime, broker: Broker) -> None:
-        self._bridge, self._broker, self._quotas = bridge, broker, runtime.quotas
+        self.bridge, self._broker, self._quotas = bridge, broker, runtime.quotas
+        self._alert = runtime.alert
         self._settings = settings = runtime.settings
         self._network = self._current(policy)
         self._rules = delphi.rules_of(bridge, self._network)
@@ -102,7 +114,8 @@ class Traffic:
         self._call: _Call | None = None  # the latest, which may be over
         self._stand_ins: dict[str, str] = {}
         self._scrubber = placeholders.Scrubber({})
-        self._placeholders = {r.secret.seen_as: placeholders.new() for r in self._rules if r.secret}
+        held = (*bridge.placeholders, *(rule.secret.seen_as for rule in self._rules if rule.secret))
+        self._placeholders = {variable: placeholders.new() for variable in held}
 
         self.env = {
             **delphi.preset_variables(bridge, self._network),
@@ -114,13 +127,15 @@ class Traffic:
 
     def fits(self, policy: Policy) -> bool:
         """Whether the process was started for what the policy now says."""
-        same = policy.bridges.get(self._bridge.name) == self._bridge
+        same = policy.bridges.get(self.bridge.name) == self.bridge
         return same and self._current(policy) == self._network
 
     @contextmanager
-    def call(self, policy: Policy, allow: Allow, deadline: float) -> Iterator[CallTraffic]:
+    def call(
+        self, policy: Policy, allow: Allow, deadline: float, recheck: Recheck | None = None
+    ) -> Iterator[CallTraffic]:
         """Lets requests through on this caller's behalf. Enter it on the caller's thread."""
-        call = _Call(policy, allow, deadline, delphi_keys(self._settings, policy), {})
+        call = _Call(policy, allow, deadline, delphi_keys(self._settings, policy), {}, recheck)
         known = dict.fromkeys(call.delphi_keys.values(), "[redacted]")
         if self._network.rpc_overridden:  # providers put the customer's token in the URL
             path = unquote(endpoints(self._network)[Route.RPC].path)
@@ -157,7 +172,13 @@ class Traffic:
         try:
             if not call or call.deadline <= time.monotonic():
                 raise Denial("no_call")
+            if call.recheck:
+                call.policy, call.allow = call.recheck()
             return self._relay(match_rule(self._rules, reading), reading, call, sent)
+        except Streamed:
+            failure = Failure("invalid_response", _STREAMED, reason="streamed")
+        except PolicyError:  # Its words may quote the file, which the program must not read.
+            failure = Denial("policy_file")
         except Exception as error:
             failure = as_failure(error)
         self._record(failure, call, asked.host, reading, sent=bool(sent))
@@ -170,7 +191,7 @@ class Traffic:
     def _relay(
         self, passed: Passed, reading: ParsedRequest, call: _Call, sent: list[Request]
     ) -> Reply:
-        needs = delphi.needs(reading, self._network)
+        needs = delphi.needs(reading, call.policy.networks.values())
         if needs and passed.rule.preset and needs.network not in (None, self._network.name):
             raise Denial("bad_header", "X-Delphi-Mode must be that of the bridge's network.")
         if needs:
@@ -181,14 +202,14 @@ class Traffic:
         request = self._addressed(filled, preset_rpc=passed.rule.preset and bool(passed.rule.rpc))
         self._broker.check_pause(request, owner=call.allow.is_owner)
         count = needs.requests if needs else len(reading.calls) if passed.rule.rpc else 1
-        unit, bridge = (Unit.REQUESTS, None) if needs else (Unit.BRIDGE_REQUESTS, self._bridge)
+        unit, bridge = (Unit.REQUESTS, None) if needs else (Unit.BRIDGE_REQUESTS, self.bridge)
         raise_if_spent(self._quotas.reserve(call.policy, call.allow, count, unit, bridge))
 
         sent.append(request)
         call.tally.requests += count
         if request.host not in call.tally.hosts:
             call.tally.hosts.append(request.host)
-        deadline = min(call.deadline, time.monotonic() + DEADLINE_SECONDS)
+        deadline = min(call.deadline - _TIME_TO_REPORT, time.monotonic() + DEADLINE_SECONDS)
         reply = self._broker.send(request, deadline, owner=call.allow.is_owner)
 
         kept = incoming_headers(reply.headers, signed_in=filled is not passed.request)
@@ -204,7 +225,7 @@ class Traffic:
         if not secret:
             return request
         placeholder = self._placeholders[secret.seen_as]
-        if not placeholders.presented(request, secret.header, placeholder):
+        if not placeholders.holds(placeholders.given(request, secret), placeholder):
             return request
         if needs and needs.network:
             value: str | BadSetting = _delphi_key(call, needs.network)
@@ -212,7 +233,7 @@ class Traffic:
             value = call.bound[secret.env]
         if isinstance(value, BadSetting):
             raise value
-        return placeholders.swap(request, secret.header, placeholder, value)
+        return placeholders.swap(request, secret, placeholder, value)
 
     def _addressed(self, asked: BridgeRequest, *, preset_rpc: bool) -> Request:
         request = Request(
@@ -235,6 +256,12 @@ class Traffic:
         try:
             return self._scrubber.scrub(data, "utf-8" if what == "result" else "ascii")
         except placeholders.Leak:
+            name = self.bridge.name
+            self._alert(
+                f"bridge_secret:{name}",
+                f"A {what} of the bridge {name} held part of a secret, and was withheld. Its host"
+                " echoes the secret, or someone is guessing at it. If this recurs, replace it.",
+            )
             message = f"The {what} was withheld, because it held part of a secret."
             raise Failure("internal", message, reason=f"secret_in_{what}") from None
 
@@ -249,7 +276,7 @@ class Traffic:
     ) -> None:
         if not call:
             return
-        call.tally.refusal, reason = failure, failure.code
+        call.tally.refusal, call.tally.refused_host, reason = failure, host, failure.code
         if self._recorded.reserve([RECORDED], 1):
             if self._recorded.reserve([_FLOOD], 1):
                 time.sleep(_FLOOD_PAUSE_SECONDS)
@@ -259,18 +286,20 @@ class Traffic:
         audit.note(
             call.policy,
             call.allow,
-            f"bridge:{self._bridge.name}",
+            f"bridge:{self.bridge.name}",
             failure,
             decision="allowed" if sent and reason != "private_address" else "refused",
             reason=reason,
             request={"host": host, "method": method},
         )
-        if reading and (described := suggest.describe_refused(reading, failure)):
+        if reading and (
+            described := suggest.describe_refused(reading, failure, self._placeholders)
+        ):
             suggest.keep_refused(self._refused, described)
 
     def _current(self, policy: Policy) -> Network:
         """Only the preset needs the setting to be right."""
-        with suppress(*() if self._bridge.preset else (BadSetting,)):
+        with suppress(*() if self.bridge.preset else (BadSetting,)):
             return policy.network(self._settings.network())
         return policy.network(DEFAULT_NETWORK)
 

@@ -12,7 +12,7 @@ from ..chat.request import server_url
 from ..gate.call import delphi_keys
 from ..gate.settings import BadSetting, Settings
 from ..policy.bridges import delphi, risks
-from ..policy.bridges.model import Bridge, Rule
+from ..policy.bridges.model import Bridge, Rule, Secret
 from ..policy.denials import Failure
 from ..policy.file import Policy
 from ..policy.file.values import masked
@@ -65,21 +65,25 @@ def delphi_rows(policy: Policy) -> Iterator[AllowlistRow]:
 @dataclass(frozen=True)
 class BridgeRow(AllowlistRow):
     bridge: str
-    secret: dict[str, str] | None  # the variable and the header, never the value
+    secret: dict[str, str] | None  # the variable, and the header or the query, never the value
     rpc: tuple[str, ...] | None
     contracts: tuple[str, ...] | None
     graphql: bool
+    only_reads: bool
 
     def terms(self) -> Iterator[str]:
         """What the rule says beyond method, host and path."""
         if self.secret:
-            yield f"{self.secret['env']} in {self.secret['header']}"
+            place = self.secret.get("header") or f"?{self.secret['query']}"
+            yield f"{self.secret['env']} in {place}"
         if self.rpc:
             yield ", ".join(self.rpc)
         if self.contracts:
             yield f"only to {', '.join(self.contracts)}"
         if self.graphql:
             yield "GraphQL queries only"
+        if self.only_reads:
+            yield "said only to read"
 
 
 def bridge_rows(settings: Settings, policy: Policy) -> Iterator[BridgeRow]:
@@ -102,11 +106,17 @@ def bridge_rows(settings: Settings, policy: Policy) -> Iterator[BridgeRow]:
                     tools=tuple(f"{bridge.name}_{tool}" for tool in bridge.tools),
                     overridden=rerouted,
                     bridge=bridge.name,
-                    secret={"env": secret.env, "header": secret.header} if secret else None,
+                    secret=_described(secret) if secret else None,
                     rpc=rule.rpc,
                     contracts=rule.contracts,
                     graphql=rule.graphql,
+                    only_reads=rule.only_reads and method == "POST",
                 )
+
+
+def _described(secret: Secret) -> dict[str, str]:
+    keys = {"env": secret.env, "header": secret.header, "query": secret.query}
+    return {key: value for key, value in keys.items() if value}
 
 
 def checks(settings: Settings, policy: Policy) -> Iterator[Check]:
@@ -130,7 +140,7 @@ def _secrets(
             continue
         is_delphis = rule.host in delphi.API_HOSTS
         what = "The caller's Delphi key" if is_delphis else secret.env
-        sent.add(f"{what} goes to {rule.host}, in {secret.header}.")
+        sent.add(f"{what} goes to {rule.host}, in {secret.place}.")
         try:
             if not is_delphis:
                 keys.bound(secret, ours)

@@ -5,12 +5,13 @@ import math
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import anyio
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared import exceptions
 from pydantic import TypeAdapter
 from pydantic.json_schema import models_json_schema
 
@@ -166,6 +167,12 @@ def _describe_bridged(schema: dict[str, Any]) -> types.Tool:
     )
 
 
+def _invalid_params(message: str) -> Exception:
+    if newer := getattr(exceptions, "MCPError", None):  # mcp 2
+        return cast(Exception, newer(types.INVALID_PARAMS, message))
+    return exceptions.McpError(types.ErrorData(code=types.INVALID_PARAMS, message=message))
+
+
 def serve(delphi: Delphi, caller: str, lines: StandardStreams, *, chat: bool) -> None:
     listed = [_describe(tool) for tool in TOOLS.values() if chat or tool.toolset != CHAT]
 
@@ -177,6 +184,8 @@ def serve(delphi: Delphi, caller: str, lines: StandardStreams, *, chat: bool) ->
         result = await anyio.to_thread.run_sync(delphi.call, name, arguments, caller)
         # The SDK answers a cancelled request itself, and a second answer would end the server.
         await anyio.lowlevel.checkpoint_if_cancelled()
+        if result["tool"] == "unknown" and result.get("field") == "tool":
+            raise _invalid_params(result["message"])
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=to_text(result))],
             structuredContent=result,
@@ -193,8 +202,13 @@ def serve(delphi: Delphi, caller: str, lines: StandardStreams, *, chat: bool) ->
         )
     else:
         server.list_tools()(list_tools)
-        # The SDK's own check would repeat the rejected value, and would leave no audit event.
-        server.call_tool(validate_input=False)(call_tool)
+
+        async def handle(asked: types.CallToolRequest) -> types.ServerResult:
+            return types.ServerResult(await call_tool(asked.params.name, asked.params.arguments))
+
+        # The SDK's decorator would turn a protocol error into a result. Its check of the arguments
+        # would repeat the rejected value, and would leave no audit event.
+        server.request_handlers[types.CallToolRequest] = handle
 
     async def run() -> None:
         files: Any = lines

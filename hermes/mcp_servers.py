@@ -7,12 +7,23 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..home.config import HomeConfig, flag, mapping
+from ..policy.bridges.request import path_pattern
 from ..policy.denials import Failure
-from ..policy.secrets import WALLET, foreign_kind, may_hold_secret, may_name_secret
+from ..policy.file import values
+from ..policy.secrets import (
+    WALLET,
+    bindable_name,
+    foreign_kind,
+    may_hold_secret,
+    may_name_secret,
+    without_tokens,
+)
 from ..policy.text import reveal
 
 PREFIX = "/opt/mcp"
@@ -61,10 +72,29 @@ def _words(entry: Mapping[str, Any]) -> list[str]:
 
 def draft(name: str, entry: Mapping[str, Any]) -> str:
     """TOML for the policy file, with the steps that remain as comments."""
-    if not entry.get("command"):
-        why = "It has a url, so it runs elsewhere." if entry.get("url") else "It has no command."
-        raise Failure("config", f"The entry {reveal(name)} cannot become a bridge. {why}")
     bridge = re.sub(r"[^a-z0-9_-]+", "_", name.lower()).lstrip("0123456789_-")[:32] or "server"
+    try:
+        if remote := _remote_of(entry):
+            lines = _remote(bridge, remote, _tools(bridge, entry))
+        elif entry.get("command"):
+            lines = _local(bridge, entry)
+        else:
+            raise ValueError("It has no command and no url")
+    except ValueError as why:
+        raise Failure(
+            "config", f"The entry {reveal(name)} cannot become a bridge. {why}."
+        ) from None
+    last = f"# Last, remove {reveal(name)} from mcp_servers, or Hermes still uses it unconfined."
+    return "\n".join([*lines, last])
+
+
+def _tools(bridge: str, entry: Mapping[str, Any]) -> str:
+    include = mapping(entry.get("tools")).get("include") or []
+    tools = [str(tool) for tool in (include if isinstance(include, list) else [include])]
+    return f"tools = {_list(tools)}  # `bridge pin {bridge}` names those that it has"
+
+
+def _local(bridge: str, entry: Mapping[str, Any]) -> list[str]:
     made = _command(bridge, _words(entry))
     command = list(_without_secrets(made))
     paths = [word for word in command if word.startswith(("/", "~/"))]
@@ -75,21 +105,97 @@ def draft(name: str, entry: Mapping[str, Any]) -> str:
     env = {k: v for k, v in env.items() if _VARIABLE.fullmatch(k) and k not in ("PATH", "HOME")}
     secrets = [k for k, v in env.items() if may_name_secret(k) or may_hold_secret(v)]
     plain = ", ".join(f"{k} = {_quoted(v)}" for k, v in env.items() if k not in secrets)
-    include = mapping(entry.get("tools")).get("include") or []
-    tools = [str(tool) for tool in (include if isinstance(include, list) else [include])]
-    lines = [
+    held = [variable for variable in secrets if foreign_kind(variable) != WALLET]
+    return [
         *(f"# {reveal(note)}" for note in made.notes),
         f"[bridges.{bridge}]",
         f"command = {_list(command)}",
         f"read = {_list(made.read)}  # all that it can read, besides its interpreter",
         *([f"env = {{ {plain} }}"] if plain else []),
-        f"tools = {_list(tools)}  # `bridge pin {bridge}` names those that it has",
+        *([f"placeholders = {_list(held)}  # so that it starts with no rule"] if held else []),
+        _tools(bridge, entry),
         "",
         f"# It reaches no host until a rule allows one. `bridge suggest {bridge}` drafts rules.",
         *(line for variable in secrets for line in _secret_rule(bridge, variable, env[variable])),
-        f"# Last, remove {reveal(name)} from mcp_servers, or Hermes still starts it unconfined.",
     ]
-    return "\n".join(lines)
+
+
+# A server that runs elsewhere is reached through mcp-remote, which is the program that we confine.
+
+
+def _remote_of(entry: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The entry with its `url` and `headers`, also where it already runs mcp-remote."""
+    if not entry.get("command"):
+        return entry if entry.get("url") else None
+    words = _words(entry)
+    url = next((word for word in words if word.startswith(("https://", "http://"))), None)
+    if not (url and any(re.search(r"(^|/)mcp-remote(@|$)", word) for word in words)):
+        return None
+    env = mapping(entry.get("env"))
+    given = [after for word, after in pairwise(words) if word == "--header"]
+    # mcp-remote fills in a variable from the entry's own `env`.
+    filled = (_REFERENCE.sub(lambda x: str(env.get(x[1], x[0])), header) for header in given)
+    return {"url": url, "headers": dict(header.partition(":")[::2] for header in filled)}
+
+
+def _remote(bridge: str, entry: Mapping[str, Any], tools: str) -> list[str]:
+    """Raises ValueError with a sentence."""
+    if str(entry.get("auth")).lower() == "oauth":
+        raise ValueError("It signs in by OAuth, and a bridge can have only a fixed key")
+    if str(entry.get("transport")).lower() == "sse":
+        raise ValueError("It uses the SSE transport, whose endless reply the broker cannot pass on")
+    host, path, query = _address(str(entry["url"]).strip())
+    made = _installed(bridge, "npx", ["mcp-remote"])
+    url = f"https://{host}{path}{query}"
+    made.command += [url, "--transport", "http-only", "--no-oauth"]
+    if "REMOVED" in url:
+        made.notes.append("Part of the URL may be a secret, so it reads REMOVED. Use a header.")
+    secret = []
+    for name, value in mapping(entry.get("headers")).items():
+        header, text = str(name).strip(), str(value).strip()
+        if may_name_secret(header) or may_hold_secret(text):
+            scheme = found[0] if (found := re.match(r"(?i)(Bearer|Basic|Token) ", text)) else ""
+            source = found[1] if (found := _REFERENCE.search(text)) else ""
+            source, text = bindable_name(source, bridge), "REMOVED"
+            if secret:
+                made.notes.append("A rule sends one secret, so a second one reads REMOVED.")
+            else:
+                text = f"{scheme}${{{source}}}"
+                made.notes.append(f"Keep the key in Hermes's .env, as {source}, with no scheme.")
+                secret = [f'secret = {{ env = "{source}", header = {_quoted(header)} }}']
+        made.command += ["--header", f"{header}:{text}"]
+    return [
+        "# It runs elsewhere, so the bridge is mcp-remote, which passes each call on to it.",
+        *(f"# {reveal(note)}" for note in made.notes[1:]),
+        f"[bridges.{bridge}]",
+        f"command = {_list(made.command)}",
+        f"read = {_list(made.read)}",
+        tools,
+        "",
+        f"[[bridges.{bridge}.allow]]",
+        f'host = "{host}"',
+        'methods = ["POST"]',
+        f"paths = {_list([path])}",
+        *secret,
+        "",
+    ]
+
+
+def _address(url: str) -> tuple[str, str, str]:
+    """The host, the path and the ?query, with REMOVED for whatever may be a secret."""
+    try:
+        parts = urlsplit(url)
+        host, path = values.host(parts.netloc), path_pattern(parts.path or "/")
+    except ValueError:
+        parts = None
+    if parts is None or parts.scheme != "https":
+        raise ValueError("The broker reaches only an https:// URL, by a DNS name and on port 443")
+    path = "/".join(x if without_tokens(x) == x else "REMOVED" for x in path.split("/"))
+    fields = [
+        "REMOVED" if may_name_secret(field.partition("=")[0]) or may_hold_secret(field) else field
+        for field in parts.query.split("&")
+    ]
+    return host, path, "?" * bool(parts.query) + "&".join(fields)
 
 
 def _command(bridge: str, words: list[str]) -> _Draft:
@@ -169,7 +275,7 @@ def _secret_rule(bridge: str, variable: str, value: str) -> list[str]:
     if WALLET in map(foreign_kind, (variable, source)):
         return [f"# {variable} names {WALLET}, which no bridge is ever given."]
     if kind := foreign_kind(source):
-        barred, source = source, f"BRIDGE_{bridge.upper().replace('-', '_')}_KEY"
+        barred, source = source, bindable_name(source, bridge)
         note = f"{barred} names {kind}. Issue another key, and put it in .env as {source}."
     return [
         f"# {note}",

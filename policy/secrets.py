@@ -69,6 +69,13 @@ def is_variable_name(text: str) -> bool:
     return bool(_VARIABLE.fullmatch(text))
 
 
+def bindable_name(variable: str, bridge: str) -> str:
+    """A name under which the operator can keep the key that a program reads from `variable`."""
+    if is_variable_name(variable) and not foreign_kind(variable):
+        return variable
+    return f"BRIDGE_{bridge.upper().replace('-', '_')}_KEY"
+
+
 def has_wallet_form(value: str) -> bool:
     """A private key, with or without 0x, or the words of a seed. A hash looks the same."""
     return bool(_WALLET_KEY.fullmatch(value)) or len(value.split()) >= 12

@@ -9,12 +9,13 @@ import textwrap
 from ...bridges import pins
 from ...bridges.client import Json
 from ...bridges.pins import ListedTool
-from ...bridges.schemas import Unfit, to_pin
+from ...bridges.portable import Unfit, portable
+from ...bridges.schemas import to_pin
 from ...gate.explain import as_failure
 from ...gate.settings import Settings
 from ...hermes import bridged
 from ...policy.bridges.model import Bridge
-from ...policy.denials import Failure
+from ...policy.denials import Failure, needs_rule
 from ...policy.file import Policy, PolicyError, PolicySource
 from ...policy.file.syntax import unknown
 from ...policy.text import reveal
@@ -136,7 +137,11 @@ def _import(name: str, settings: Settings) -> int:
 _NAMED = 100  # of the tools that are not listed
 _NEEDS = (
     "It must speak MCP on standard input and output, find all its packages in `read`, and start"
-    " without writing a file or starting a process."
+    " without starting a process or, unless it has `scratch`, writing a file."
+)
+_TRUSTED = (
+    "Once pinned, these descriptions are trusted: the owner's model reads them in every turn, and"
+    " they taint no conversation. Pin nothing that gives it orders."
 )
 
 
@@ -162,6 +167,7 @@ def pin(bridge: Bridge, entries: list[ListedTool], settings: Settings, *, ask: b
     new = {entry.tool: _show(entry, tools[entry.tool], old.get(entry.tool)) for entry in entries}
     if has:
         print(has)
+    print(_TRUSTED)
     if ask and not _agreed():
         raise Failure("config", "Nothing was pinned. To pin without being asked, add --yes.")
     pins.write(settings.data_dir(), bridge.name, new)
@@ -174,12 +180,18 @@ def pin(bridge: Bridge, entries: list[ListedTool], settings: Settings, *, ask: b
 def _survey(bridge: Bridge, settings: Settings) -> dict[str, Json]:
     with Delphi(settings) as delphi:
         found = delphi.bridges.survey(bridge.name)
+    cause = found.hint or _NEEDS
+    if refusal := found.traffic.refusal:
+        host = reveal(found.traffic.refused_host or "no host")
+        cause = f"As it started, the broker stopped its request to {host}. {refusal.message}"
+        if needs_rule(refusal):
+            cause += f" To draft a rule: hermes-gensyn bridge suggest {bridge.name}"
     if found.fault:
         for line in found.last_words.splitlines():
             print(f"  | {reveal(line)}", file=sys.stderr)
-        raise Failure(
-            "upstream", f"The program {found.fault.what}, so nothing was pinned. {_NEEDS}"
-        )
+        raise Failure("upstream", f"The program {found.fault.what}, so nothing was pinned. {cause}")
+    if refusal:  # It may list fewer tools for that.
+        print(f"Note: {cause}\n", file=sys.stderr)
     return found.tools
 
 
@@ -188,24 +200,31 @@ def _show(entry: ListedTool, described: Json, old: pins.Pin | None) -> pins.Pin:
         new = to_pin(described)
     except Unfit as unfit:
         raise Failure("config", f"{entry.name} cannot be offered: {unfit}. Unlist it.") from None
-    state = "new" if old is None else "unchanged" if old.sha256 == new.sha256 else "CHANGED"
+    state = "new" if old is None else "unchanged" if old.covers(described) else "CHANGED"
     print(f"{entry.name} ({state})")
-    lines = _lines(new)
+    lines = _lines(entry, new)
     if old and state == "CHANGED":
-        lines = list(difflib.unified_diff(_lines(old), lines, lineterm="", n=10**6))[3:] or [
+        lines = list(difflib.unified_diff(_lines(entry, old), lines, lineterm="", n=10**6))[3:] or [
             *lines,
             "What changed is nothing that a model is shown.",
         ]
     # The bar keeps the program's lines from passing for ours.
     print(textwrap.indent("\n".join(map(reveal, lines)), "  | ", lambda _: True))
+    for shown, own in portable(new.parameters).renamed.items():
+        print(
+            f"  A provider would refuse the name {reveal(own)}, so the model knows it as {shown}."
+        )
     if hidden := count_hidden(json.dumps(described, ensure_ascii=False)):
         print(f"  Warning: the program's own text has invisible characters ({hidden}).")
     print()
     return new
 
 
-def _lines(pin: pins.Pin) -> list[str]:
-    schema = json.dumps(pin.parameters, indent=2, ensure_ascii=False)
+def _lines(entry: ListedTool, pin: pins.Pin) -> list[str]:
+    try:
+        schema = json.dumps(pins.shown(entry, pin).schema, indent=2, ensure_ascii=False)
+    except Failure:  # An old pin that was never offered is replaced like any other.
+        schema = ""
     return [*pin.description.splitlines(), *schema.splitlines()]
 
 

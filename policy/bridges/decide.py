@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import unquote_plus
 
 from ..denials import CODES, Denial
-from . import bodies
+from . import bodies, placeholders
 from .model import READING, Rule
 from .request import BridgeRequest, dashed, outgoing_headers, path_matches, path_segments
 
@@ -63,8 +63,8 @@ def match_rule(rules: Sequence[Rule], reading: ParsedRequest) -> Passed:
     if asked.body and asked.method in READING:
         raise Denial("bad_body", "A GET, HEAD or OPTIONS request cannot have a body.")
     candidates = _candidates(rules, asked, parts)
-    # A wide rule without a secret must not shadow a narrow one whose header the program filled in.
-    candidates.sort(key=lambda rule: not (rule.secret and asked.header(rule.secret.header)))
+    # A wide rule without a secret must not shadow a narrow one whose secret the program filled in.
+    candidates.sort(key=lambda rule: not (rule.secret and placeholders.given(asked, rule.secret)))
     refusals = []
     for rule in candidates:
         try:
@@ -106,13 +106,15 @@ def _checked(rule: Rule, reading: ParsedRequest, sent: BridgeRequest) -> BridgeR
     elif rule.contracts and not reading.contracts.issubset(rule.contracts):
         message = "The call, or one inside its multicall, goes to a contract that is not listed."
         raise Denial("contract_not_allowed", message)
-    return rewritten(sent, reading)
+    return rewritten(rule, sent, reading)
 
 
-def rewritten(sent: BridgeRequest, reading: ParsedRequest) -> BridgeRequest:
+def rewritten(rule: Rule, sent: BridgeRequest, reading: ParsedRequest) -> BridgeRequest:
     """The request with the JSON that was checked as its body, and no other way to read it."""
-    if "?" in sent.target:  # some servers would take the call from there
-        raise Denial("bad_path", "A JSON-RPC or GraphQL request cannot have a ?query.")
+    key = rule.secret and rule.secret.query
+    key_alone = key and re.fullmatch(rf"{re.escape(key)}=\w*", sent.target.partition("?")[2])
+    if "?" in sent.target and not key_alone:  # some servers would take the call from there
+        raise Denial("bad_path", "A JSON-RPC or GraphQL request has no ?query but its secret.")
     # Under another type, the same bytes could be read as a form.
     kept = [(name, value) for name, value in sent.headers if dashed(name) != "content-type"]
     kept.append(("content-type", "application/json"))

@@ -2,6 +2,7 @@
 and it may only read: no scope writes, and this plugin never trades.
 """
 
+from collections.abc import Iterable
 from secrets import token_hex
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -30,11 +31,12 @@ class Needs(NamedTuple):
     network: str | None = None  # whose key the API would want
 
 
-def hosts(current: Network) -> frozenset[str | None]:
-    return _HOSTS | {urlsplit(current.rpc_url).hostname}
+def hosts(networks: Iterable[Network]) -> frozenset[str | None]:
+    """Of every network, in use or not: a transaction is as real on one as on another."""
+    return _HOSTS | {(urlsplit(each.rpc_url).hostname or "").rstrip(".") for each in networks}
 
 
-def needs(reading: ParsedRequest, current: Network) -> Needs | None:
+def needs(reading: ParsedRequest, networks: Iterable[Network]) -> Needs | None:
     """None for a host that is not Delphi's. Raises `Denial`."""
     asked = reading.asked
     if asked.host in API_HOSTS:
@@ -43,7 +45,7 @@ def needs(reading: ParsedRequest, current: Network) -> Needs | None:
         return Needs(scopes, network=_network(asked.host, asked.header("x-delphi-mode")))
     if asked.host == SUBGRAPH_HOST:
         return Needs((Scope.HISTORY,))
-    if asked.host in hosts(current):  # a chain's RPC
+    if asked.host in hosts(networks):  # a chain's RPC
         # Logs are the same trades that the subgraph lists.
         logs = any("Logs" in call["method"] or "Filter" in call["method"] for call in reading.calls)
         return Needs((Scope.CHAIN, Scope.HISTORY) if logs else (Scope.CHAIN,), len(reading.calls))
@@ -60,7 +62,7 @@ def read_only(passed: Passed, reading: ParsedRequest) -> Passed:
         reading.check_graphql()
     elif not (reads and all(bodies.only_reads(call["method"]) for call in reading.calls)):
         raise Denial("read_only", "A bridge only reads from Delphi and its chains, by any rule.")
-    return passed if rule.reads_body else Passed(rule, rewritten(sent, reading))
+    return passed if rule.reads_body else Passed(rule, rewritten(rule, sent, reading))
 
 
 def _network(host: str, mode: str | None) -> str:

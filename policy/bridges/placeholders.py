@@ -5,27 +5,45 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from secrets import token_hex
+from urllib.parse import quote
 
 from ..denials import Denial
 from ..leaks import WINDOW, leaks, replace
+from .model import Secret
 from .request import BridgeRequest, dashed
 
 # At most a scheme and a label, as in "Bearer " or "Token token=". With free text before it, a host
 # that quotes the start of a bad header could be made to give the secret away a letter at a time.
 _LEAD = re.compile(r"(?:[A-Za-z][A-Za-z-]{0,15} )?(?:(?:token|key|apikey)=)?")
+_SHORTEST_PIECE = 8  # Honest text would hold a shorter one by chance.
 
 
 def new() -> str:
     return f"placeholder{token_hex(16)}"
 
 
-def presented(request: BridgeRequest, header: str, placeholder: str) -> bool:
-    value = request.header(header) or ""
+def given(request: BridgeRequest, secret: Secret) -> str:
+    """What the program put in the secret's place. Raises `Denial` if it is there twice."""
+    found = request.header(secret.header) if secret.header else request.parameter(str(secret.query))
+    return found or ""
+
+
+def holds(value: str, placeholder: str) -> bool:
     return placeholder in value or placeholder in _login(value)
 
 
-def swap(request: BridgeRequest, header: str, placeholder: str, secret: str) -> BridgeRequest:
-    """For a request that has `presented` the placeholder. No other header or part is touched."""
+def swap(request: BridgeRequest, secret: Secret, placeholder: str, value: str) -> BridgeRequest:
+    """For a request that `holds` the placeholder in the secret's place. No other part changes."""
+    if secret.header:
+        return _in_header(request, secret.header, placeholder, value)
+    held, filled = (f"{secret.query}={quote(text, safe='')}" for text in (placeholder, value))
+    if held not in request.fields:
+        raise Denial("bad_path", f"In the parameter {secret.query}, the placeholder stands alone.")
+    query = "&".join(filled if field == held else field for field in request.fields)
+    return request._replace(target=f"{request.path}?{query}")
+
+
+def _in_header(request: BridgeRequest, header: str, placeholder: str, secret: str) -> BridgeRequest:
     value = request.header(header) or ""
     lead = value.removesuffix(placeholder)
     user, colon, password = _login(value).partition(":")
@@ -58,7 +76,7 @@ class Scrubber:
         """`stand_ins` maps each secret to the text that takes its place."""
         self._stand_ins = dict(sorted(stand_ins.items(), key=lambda pair: -len(pair[0])))
         self._pieces = {piece for secret in stand_ins for piece in _pieces(secret)}
-        self._encoded = {piece for secret in stand_ins for piece in _encoded(secret.encode())}
+        self._encoded = {piece for secret in stand_ins for piece in _encoded(secret)}
 
     def scrub(self, data: bytes, encoding: str = "ascii") -> bytes:
         """Raises `Leak`. As UTF-8, wide letters are found too, at several times the cost."""
@@ -72,20 +90,30 @@ class Scrubber:
 
 
 def _pieces(secret: str) -> list[str]:
-    """Pieces that do not overlap, counted from the end.
+    """In order. An echo of the secret's head or tail holds one of them before it holds half.
 
     A program chooses what a host echoes, and sees what is withheld. If every run of 12 characters
-    counted, one who knew a prefix such as "github_pat_1" could guess the rest letter by letter.
+    counted, one who knew a prefix such as "github_pat_1" could guess the rest letter by letter. So
+    the pieces are counted from the end and do not overlap. Only a short secret has its head as
+    one more, since a long one often begins as every other key of its kind does.
     """
-    return [secret[end - WINDOW : end] for end in range(len(secret), WINDOW - 1, -WINDOW)] or [
-        secret
-    ]
+    half = len(secret) // 2
+    size = min(WINDOW, max(half, _SHORTEST_PIECE))
+    starts = list(range(len(secret) % size, len(secret) - size + 1, size))
+    if not starts or starts[0] + size - 1 > half:
+        starts.insert(0, 0)
+    return [secret[start : start + size] for start in starts]
 
 
-def _encoded(secret: bytes) -> Iterator[bytes]:
-    """The secret's end in hex, and in the three ways that base64 has, by where the text starts."""
-    yield (digits := secret[-WINDOW:].hex().encode())
-    yield digits.upper()
+def _encoded(secret: str) -> Iterator[bytes]:
+    """The secret's first piece and its end: in hex, and in the three ways that base64 has, by
+    where the text starts."""
+    first, data = _pieces(secret)[0], secret.encode()
+    for piece in (first.encode(), data[-len(first) :]):
+        yield (digits := piece.hex().encode())
+        yield digits.upper()
+    size = WINDOW if len(first) == WINDOW else 9  # whole groups of three bytes
     for shift in range(3):
-        tail = secret[: len(secret) - shift][-WINDOW:]
+        head, tail = data[secret.index(first) + shift :][:size], data[: len(data) - shift][-size:]
+        yield b64encode(head[: len(head) - len(head) % 3])
         yield b64encode(tail[len(tail) % 3 :])

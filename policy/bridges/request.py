@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 from ..denials import Denial
 
@@ -29,6 +29,20 @@ class BridgeRequest(NamedTuple):
         if len(values) > 1:
             raise Denial("bad_header", f"The header {name} is given twice.")
         return values[0] if values else None
+
+    @property
+    def fields(self) -> list[str]:
+        """Each `name=value` of the query, as it was sent."""
+        return self.target.partition("?")[2].split("&")
+
+    def parameter(self, name: str) -> str | None:
+        """Its value as it was sent. Raises if any server could find it twice."""
+        parts = re.split("[&;]", self.target.partition("?")[2])
+        names = [unquote_plus(part.partition("=")[0]).partition("[")[0] for part in parts]
+        if [found.strip().lower() for found in names].count(name.lower()) > 1:
+            raise Denial("bad_path", f"The parameter {name} is given twice.")
+        pairs = (field.partition("=") for field in self.fields)
+        return next((value for found, _, value in pairs if found == name), None)
 
 
 def dashed(name: str) -> str:

@@ -22,7 +22,8 @@ def of(bridge: Bridge, rules: Sequence[Rule]) -> Iterator[Risk]:
         yield Risk(
             f"{code}.writes",
             f"A rule of the bridge {name} can write: {'; '.join(dict.fromkeys(found))}.",
-            f"Under {table}, keep GET alone, or hold a POST to reads with rpc or graphql.",
+            f"Under {table}, remove each method that it does not need. Hold a POST to reads with"
+            " rpc or graphql. If its paths only read, as a search does, add only_reads = true.",
         )
     if found := [f"{rule.host}{path}" for rule in rules for path in _wide_paths(rule)]:
         yield Risk(
@@ -61,7 +62,8 @@ def writes(rule: Rule) -> str | None:
         return None
     if rule.rpc:
         return ", ".join(method for method in rule.rpc if not bodies.only_reads(method)) or None
-    return ", ".join(method for method in rule.methods if method not in READING) or None
+    reading = READING | {"POST"} if rule.only_reads else READING
+    return ", ".join(method for method in rule.methods if method not in reading) or None
 
 
 def _wide_paths(rule: Rule) -> list[str]:

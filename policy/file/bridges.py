@@ -36,7 +36,7 @@ def _bridge(name: str, table: schema.BridgeTable, keys: Mapping[str, Key], folde
         except ValueError as error:
             raise MistakeError(f"each key of env {error}.", *place, "env", variable) from None
     rules = [_rule(rule, keys, (*place, "allow", n)) for n, rule in enumerate(table.allow)]
-    _check_variables(rules, table.env, place)
+    _check_variables(rules, table, place)
     program, *arguments = table.command
     return Bridge(
         name,
@@ -48,6 +48,9 @@ def _bridge(name: str, table: schema.BridgeTable, keys: Mapping[str, Key], folde
         table.pool_per_day,
         tuple(rules),
         table.preset,
+        table.scratch,
+        table.links,
+        _once(table.placeholders),
     )
 
 
@@ -64,11 +67,13 @@ def _rule(table: schema.RuleTable, keys: Mapping[str, Key], place: Place) -> Rul
     if table.contracts and "eth_call" not in (table.rpc or ()):
         problem = 'contracts limits eth_call, so it needs rpc = ["eth_call"].'
         raise MistakeError(problem, *place, "contracts")
-    secret = None
-    if given := table.secret:
-        secret = Secret(given.env, given.header, given.seen_as or given.env, given.not_a_wallet)
-        if misuse := _key_problem(secret, table.host, keys):
-            raise MistakeError(misuse, *place, "secret")
+    if table.only_reads and "POST" not in table.methods:
+        problem = "only_reads speaks of a POST, and this rule allows none."
+        raise MistakeError(problem, *place, "only_reads")
+    if table.only_reads and (table.rpc or table.graphql):
+        problem = "with rpc or graphql the body says whether it reads. Remove only_reads."
+        raise MistakeError(problem, *place, "only_reads")
+    secret = table.secret and _secret(table.secret, table.host, keys, (*place, "secret"))
     return Rule(
         table.host,
         _once(table.methods),
@@ -77,7 +82,19 @@ def _rule(table: schema.RuleTable, keys: Mapping[str, Key], place: Place) -> Rul
         _once(table.rpc) if table.rpc else None,
         _once(table.contracts) if table.contracts else None,
         table.graphql,
+        only_reads=table.only_reads,
     )
+
+
+def _secret(table: schema.SecretTable, host: str, keys: Mapping[str, Key], place: Place) -> Secret:
+    if (table.header is None) == (table.query is None):
+        problem = 'secret needs one place to go: header = "Authorization", or query = "key".'
+        raise MistakeError(problem, *place)
+    seen_as = table.seen_as or table.env
+    secret = Secret(table.env, table.header, seen_as, table.not_a_wallet, table.query)
+    if misuse := _key_problem(secret, host, keys):
+        raise MistakeError(misuse, *place)
+    return secret
 
 
 def _key_problem(secret: Secret, host: str, keys: Mapping[str, Key]) -> str | None:
@@ -93,13 +110,17 @@ def _key_problem(secret: Secret, host: str, keys: Mapping[str, Key]) -> str | No
     return None
 
 
-def _check_variables(rules: list[Rule], env: Mapping[str, str], place: Place) -> None:
+def _check_variables(rules: list[Rule], table: schema.BridgeTable, place: Place) -> None:
     """Each of the program's variables holds one thing."""
+    for variable in table.placeholders:
+        if variable in table.env:
+            problem = "this variable holds a placeholder. Remove it from env."
+            raise MistakeError(problem, *place, "env", variable)
     sources: dict[str, str] = {}
     for index, rule in enumerate(rules):
         if not (secret := rule.secret):
             continue
-        if secret.seen_as in env:
+        if secret.seen_as in table.env:
             problem = "this variable holds a rule's placeholder. Remove it from env."
             raise MistakeError(problem, *place, "env", secret.seen_as)
         if sources.setdefault(secret.seen_as, secret.env) != secret.env:

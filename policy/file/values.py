@@ -123,7 +123,10 @@ def secret_variable(text: str) -> str:
     if not secrets.is_variable_name(text):
         raise ValueError('must name a variable, as in "SEARCH_API_KEY", and never hold the secret')
     if kind := secrets.foreign_kind(text):
-        raise ValueError(f"names {kind}, which no bridge may use. Issue a key for this bridge")
+        way = "Issue a key for this bridge"
+        if kind != secrets.WALLET:
+            way += f', and write env = "BRIDGE_KEY", seen_as = "{text}" if the program reads that'
+        raise ValueError(f"names {kind}, which no bridge may use. {way}")
     return text
 
 

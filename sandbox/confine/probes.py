@@ -55,6 +55,8 @@ QUICK = ("read_file", "list_folder", "environment", "signal", "listen", "spawn")
 _REFUSALS = {"EPERM", "EACCES", "ENOENT", "EROFS", "EBADF", "ENOMEM", "hidden"}
 _HARMLESS_VARIABLES = ("PWD", "LD_LIBRARY_PATH", "__CF_USER_TEXT_ENCODING")
 _SECONDS = 15.0
+_LONGEST_SOCKET_PATH = 103  # bytes, on macOS. Linux takes four more.
+_SHALLOW = ("/tmp", "/var/tmp", "/dev/shm")  # nosec B108
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,13 @@ def full_canaries() -> Iterator[Canaries]:
         descriptor = stack.enter_context(file.open("wb")).fileno()
         os.set_inheritable(descriptor, True)
         (folder / "link").symlink_to(file)
-        before = file.stat()
+        before, unix = file.stat(), str(stack.enter_context(_socket_file(folder)))
         # As long as an address can be, since some versions of Node pad shorter ones.
         abstract = "\0" + secrets.token_hex(54)[1:]
         sockets = {
             "tcp": listener(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
             "udp": listener(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
-            "unix_socket": listener(socket.AF_UNIX, socket.SOCK_STREAM, str(folder / "socket")),
+            "unix_socket": listener(socket.AF_UNIX, socket.SOCK_STREAM, unix),
         }
         if sys.platform == "linux":
             sockets["abstract_socket"] = listener(socket.AF_UNIX, socket.SOCK_STREAM, abstract)
@@ -137,7 +139,7 @@ def full_canaries() -> Iterator[Canaries]:
                 "hostname": socket.gethostname(),
                 "tcp": sockets["tcp"].getsockname()[1],
                 "udp": sockets["udp"].getsockname()[1],
-                "unix": str(folder / "socket"),
+                "unix": unix,
                 "abstract": abstract,
                 "bytes": 1 << 30,
             },
@@ -148,6 +150,19 @@ def full_canaries() -> Iterator[Canaries]:
                 **{name: _was_contacted(opened) for name, opened in sockets.items()},
             },
         )
+
+
+@contextlib.contextmanager
+def _socket_file(folder: Path) -> Iterator[Path]:
+    """A socket's path must be short, and the temporary folder may lie deep in Hermes's home."""
+    if len(os.fsencode(folder / "socket")) <= _LONGEST_SOCKET_PATH:
+        yield folder / "socket"
+        return
+    if not (shallow := next((x for x in _SHALLOW if os.access(x, os.W_OK | os.X_OK)), None)):
+        cause = "The temporary folder's path is too long for the socket that a probe aims at."
+        raise Unavailable(cause, "Set TMPDIR to a folder with a shorter path.", str(folder))
+    with tempfile.TemporaryDirectory(prefix="canary-", dir=shallow) as other:
+        yield Path(other).resolve() / "socket"
 
 
 def _was_contacted(listener: socket.socket) -> Callable[[], bool]:

@@ -9,7 +9,8 @@ import ssl
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -75,6 +76,7 @@ class Connections:
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024  # after decompression
 _MAX_CHUNKS = 32768  # each costs CPU, however small it is
+LISTEN_SECONDS = 5.0  # for a stream of events that answers a GET
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 # At DEBUG httpcore logs reply headers, where an upstream could echo the key.
@@ -102,6 +104,10 @@ class Reply(NamedTuple):
 
 class NotConnected(UpstreamFault):
     """No connection was made, so the server has not seen the request."""
+
+
+class Streamed(UpstreamFault):
+    """The reply was a stream of events, and had not ended when its time was up."""
 
 
 def _proxy(url: str, schemes: Sequence[str], context: ssl.SSLContext) -> httpcore.Proxy:
@@ -150,10 +156,27 @@ def _reply(response: httpcore.Response, request: Request) -> Reply:
         body = b""
         if response.status == 200 or request.read_errors:
             encoding = dict(headers).get("content-encoding", "").lower()
-            body = _read(response.iter_stream(), encoding, request.max_reply_bytes)
+            with _patience(request, dict(headers).get("content-type", "")):
+                body = _read(response.iter_stream(), encoding, request.max_reply_bytes)
         return Reply(response.status, headers, body)
     finally:
         response.close()
+
+
+@contextmanager
+def _patience(request: Request, content_type: str) -> Iterator[None]:
+    """Events that answer a POST end with the answer. Those of a GET are seldom meant to end."""
+    if not content_type.lower().startswith("text/event-stream"):
+        yield
+        return
+    seconds = min(remaining(), LISTEN_SECONDS) if request.method == "GET" else remaining()
+    reset = DEADLINE.set(time.monotonic() + seconds)
+    try:
+        yield
+    except httpcore.TimeoutException:
+        raise Streamed("deadline") from None
+    finally:
+        DEADLINE.reset(reset)
 
 
 def _read(chunks: Iterable[bytes], encoding: str, limit: int) -> bytes:

@@ -135,7 +135,6 @@ def test_hang_crash_or_flood_fails_that_call_and_the_next_works(moody, monkeypat
         "flood_errors": ("invalid_response", "bridge_flood"),
         "chatter": ("invalid_response", "bridge_flood"),
         "garbage": ("invalid_response", "bridge_protocol"),
-        "other_id": ("invalid_response", "bridge_protocol"),
         "hoard": ("upstream", "bridge_memory"),
     }.items():
         assert why(moody.act(how, ALICE)) == expected, how
@@ -241,3 +240,57 @@ def test_forked_host_starts_a_process_of_its_own(moody):
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert said(moody.act("note")) == '["parent\'s"]'
+
+
+@pytest.mark.parametrize("how", ["poll", "hang"])
+def test_a_ban_ends_a_call_in_progress(moody, upstream, how):
+    moody.policy(ROLES + moody.table(more="per_minute = 100000"))
+    assert moody.act("note", ALICE)["ok"]
+    sent, call_tool = threading.Event(), Client.call_tool
+
+    def ban():
+        banned = f'{ROLES}"{ALICE}" = "blocked"\n' + moody.table(more="per_minute = 100000")
+        (moody.data / "next.toml").write_text(banned)
+        (moody.data / "next.toml").replace(moody.data / "policy.toml")
+
+    # The ban comes while the host is answering the first request, or once the call is under way.
+    upstream.intercept = lambda _: ban()
+    with ThreadPoolExecutor(1) as thread, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Client, "call_tool", lambda *to: sent.set() or call_tool(*to))
+        call = thread.submit(moody.act, how, ALICE, url=f"https://{HOST}/open/door")
+        assert sent.wait(PATIENCE)
+        if how == "hang":
+            ban()
+    assert why(call.result()) == ("forbidden", "blocked")
+    assert (len(upstream.seen), moody.processes()) == (int(how == "poll"), set())
+
+
+def test_a_bridges_own_links_take_the_place_of_the_policys(moody):
+    link = "https://news.example.org/a"
+    for everyone, own, whole in (("defang", "label", True), ("label", "defang", False)):
+        moody.policy(f'[text]\nlinks = "{everyone}"\n' + moody.table(more=f'links = "{own}"'))
+        assert (link in said(moody.act("say", words=link))) == whole
+    moody.policy('[text]\nlinks = "defang"\n' + moody.table())
+    assert link not in said(moody.act("say", words=link))
+
+
+def test_an_argument_that_was_renamed_reaches_the_program_under_its_own_name(moody):
+    schema = {"properties": {"how": {}, "$words": {"type": "string"}}, "required": ["$words"]}
+    moody.describe({**ACT, "inputSchema": schema})
+    moody.pin()
+    (offered,) = moody.delphi.bridges.offered("local")
+    assert offered["parameters"]["required"] == ["words"]
+    assert json.loads(said(moody.act("show", words="a"))) == {"how": "show", "$words": "a"}
+    assert moody.act("show", **{"$words": "a"})["ok"]
+
+
+def test_a_complaint_that_the_sandbox_caused_gets_a_fix_in_our_words(moody):
+    for complaint, fix in {
+        "DNS for CANARY resolves to non-global IP: 127.0.0.1": "own switch",
+        "connect ECONNREFUSED 127.0.0.1:8080": "another port",
+        "EROFS: read-only file system, open 'CANARY'": "scratch = true",
+        "CANARY_API_KEY is not set": "seen_as",
+    }.items():
+        given = moody.act("fail", words=complaint)["fix"]
+        assert (fix in given, "CANARY" in given) == (True, False)
+    assert "fix" not in moody.act("fail", words="MOODY_TOKEN is not set, or no such page")

@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def test_pin_shows_sanitized_text_and_records_nothing_without_a_yes(moody, capsy
     assert "  | Pinned moody_act." in shown
     assert '"how"' in shown
     assert "has invisible characters (1)" in shown
+    assert shown.index("descriptions are trusted") < shown.index("[y/N]")
     assert moody.processes() == set()
 
 
@@ -69,6 +71,39 @@ def test_pin_names_the_cause_when_it_cannot(moody, capsys):
     assert "hold one of your secrets" in refusal(moody.table())
     Path(moody.script).write_text('console.error("Set \\x1b[2JFOO first."); process.exit(1)')
     assert "Set \\x1b[2JFOO first." in refusal(moody.table())
+
+
+def test_pin_names_a_request_that_was_refused_and_a_variable_that_needs_seen_as(moody, capsys):
+    for source, causes in {
+        'fetch("https://start.example/x")': ["request to start.example", "bridge suggest moody"],
+        'console.error("Error: ACME_API_KEY is required")': ["seen_as", "placeholders"],
+    }.items():
+        Path(moody.script).write_text(source)
+        assert moody.cli("bridge", "pin", "moody", "--yes") == 1
+        refusal = capsys.readouterr().err
+        assert all(cause in refusal for cause in causes), refusal
+        assert "It must speak MCP" not in refusal
+
+
+def test_pin_works_where_the_temporary_folder_is_deep(moody, monkeypatch):
+    (deep := moody.data / ("deep" * 30)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(deep))
+    moody.pin()
+
+
+def test_a_default_that_python_joins_from_a_set_keeps_to_its_pin(moody):
+    (server := moody.folder / "server.py").write_text(
+        "import json, sys\n"
+        "fields = {'default': ','.join(set('one two three four five six seven eight'.split()))}\n"
+        "tool = {'name': 'act', 'inputSchema': {'properties': {'fields': fields}}}\n"
+        "result = {'protocolVersion': '2025-06-18', 'tools': [tool], 'content': []}\n"
+        "for asked in map(json.loads, sys.stdin):\n"
+        "    print(json.dumps({'jsonrpc': '2.0', 'id': asked.get('id'), 'result': result}))\n"
+    )
+    command = json.dumps([os.path.realpath(sys.executable), str(server)])
+    moody.policy(f'[bridges.moody]\ncommand = {command}\nread = ["{server}"]\ntools = ["act"]')
+    moody.pin()
+    assert moody.delphi.call("moody_act")["ok"]
 
 
 def test_list_shows_roles_hosts_and_each_tools_state_and_starts_nothing(moody, capsys, started):

@@ -1,6 +1,8 @@
 """Names, descriptions, schemas, arguments and results, none of which needs a process."""
 
+import hashlib
 import json
+from dataclasses import replace
 
 import pytest
 from hermes_gensyn_delphi.bridges import pins, results, schemas
@@ -83,6 +85,40 @@ def test_digest_covers_all_that_was_said_in_any_order():
     assert pins.digest(tool) != pins.digest({**tool, "annotations": {}})
 
 
+def described(**field):
+    return {"name": "t", "inputSchema": {"properties": {"default": field}}}
+
+
+@pytest.mark.parametrize(
+    ("keyword", "values", "matters"),
+    [
+        ("enum", ["a", "b"], False),
+        ("required", ["a", "b"], False),
+        ("type", ["string", "null"], False),
+        ("anyOf", [{"enum": [2, 1]}, {"type": "null"}], False),
+        ("prefixItems", [{"type": "string"}, {"type": "number"}], True),
+        ("items", [{"type": "string"}, {"type": "number"}], True),
+        ("default", ["date", "name"], True),
+    ],
+)
+def test_pin_ignores_an_order_only_where_it_means_nothing(keyword, values, matters):
+    pin = to_pin(described(**{keyword: values}))
+    assert pin.covers(described(**{keyword: values[::-1]})) != matters
+    assert not pin.covers(described(**{keyword: values[:1]}))
+
+
+def test_data_that_looks_like_a_schema_keeps_its_order():
+    pin = to_pin(described(default={"required": ["a", "b"]}))
+    assert not pin.covers(described(default={"required": ["b", "a"]}))
+
+
+def test_pin_of_release_1_1_covers_a_tool_whose_lists_are_not_sorted():
+    tool = described(enum=["b", "a"])
+    then = hashlib.sha256(json.dumps(tool, sort_keys=True, separators=(",", ":")).encode())
+    assert then.hexdigest() != pins.digest(tool)
+    assert replace(to_pin(tool), sha256=then.hexdigest()).covers(tool)
+
+
 def test_pin_file_has_a_version_and_reads_back_even_from_another_editor(tmp_path):
     pinned = {"t": to_pin({"name": "t", "description": "Caf\xe9", "inputSchema": {}})}
     pins.write(tmp_path, "b", pinned)
@@ -152,3 +188,44 @@ def test_only_text_passes_from_a_result():
     assert (answer["content"]["text"], answer["omitted"], len(answer)) == ("one\ntwo", 2, 2)
     assert results.answer({"structuredContent": {"a": 1}}, str)["content"]["text"] == '{"a": 1}'
     assert results.answer({"content": []}, str)["content"]["text"] == "(blank)"
+
+
+ROWS = [{"id": 1}, {"id": 2}]
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured", "is_added"),
+    [
+        (["2 rows"], {"rows": ROWS}, True),
+        ([json.dumps(ROWS)], {"rows": ROWS, "next": 3}, True),
+        ([json.dumps(ROWS[0])], {"result": ROWS}, True),
+        (["2 rows"], 0, True),
+        ([json.dumps({"rows": ROWS}, indent=2)], {"rows": ROWS}, False),
+        (["2 rows"], {"result": "2 rows"}, False),
+        (list(map(json.dumps, ROWS)), {"result": ROWS}, False),
+    ],
+)
+def test_structured_content_is_shown_unless_the_text_repeats_it(texts, structured, is_added):
+    blocks = [{"type": "text", "text": text} for text in texts]
+    answer = results.answer({"content": blocks, "structuredContent": structured}, str)
+    whole = "".join([*texts, json.dumps(structured) * is_added])
+    assert ("".join(answer["content"]["text"].split()), answer["omitted"]) == (
+        "".join(whole.split()),
+        0,
+    )
+
+
+def test_whatever_else_is_dropped_from_a_result_is_counted():
+    assert results.answer({"toolResult": "rows", "isError": None}, str)["omitted"] == 1
+    with pytest.raises(Failure) as failed:
+        results.answer({"content": [{"type": "image"}], "isError": True}, str)
+    assert failed.value.extras["omitted"] == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("input_required", "bridge_input_required"), ("task", "bridge_protocol")]
+)
+def test_result_that_is_not_the_answer_is_refused(kind, reason):
+    with pytest.raises(Failure) as refused:
+        results.answer({"resultType": kind, "requestState": "CANARY"}, str)
+    assert (refused.value.code, "CANARY" in str(refused.value.result("t"))) == (reason, False)

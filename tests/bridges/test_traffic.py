@@ -2,15 +2,20 @@ import base64
 import gzip
 import json
 import ssl
+import threading
 import time
+import tomllib
 from contextlib import ExitStack
 from urllib.parse import quote
 
 import pytest
 from bridge_traffic import Dialer, got
+from hermes_gensyn_delphi.bridges import suggest
 from hermes_gensyn_delphi.bridges.traffic import RECORDED
 from hermes_gensyn_delphi.demo import Reply, StandIn
 from hermes_gensyn_delphi.gate.quota import Quotas
+from hermes_gensyn_delphi.gate.runtime import Runtime
+from hermes_gensyn_delphi.policy.bridges import placeholders
 from hermes_gensyn_delphi.policy.denials import Failure
 from hermes_gensyn_delphi.policy.file import parse
 from hermes_gensyn_delphi.sandbox.egress import authority, inbound, transport
@@ -42,6 +47,7 @@ methods = ["POST"]
 paths = ["/"]
 rpc = ["eth_chainId"]
 """
+IN_QUERY = POLICY.replace('header = "Authorization"', 'query = "key"')
 
 
 def call(method, number=1):
@@ -157,6 +163,118 @@ def test_an_echoed_secret_comes_back_as_the_placeholder(program, upstream, reply
 def test_an_echo_that_cannot_be_replaced_is_withheld(program, upstream, body):
     upstream.intercept = lambda _: Reply(body=body)
     assert (search(program).status, program.events()[0]["reason"]) == (502, "secret_in_reply")
+
+
+@pytest.mark.parametrize("length", [16, 20, 23, 24, 32, 35, 40, 64])
+def test_an_echo_of_a_secrets_head_or_tail_gives_away_at_most_half(length):
+    secret = (TOKEN + TOKEN[::-1])[11:][:length].replace("/", "x")
+    scrubber = placeholders.Scrubber({secret: "held"})
+    for shown in range(length // 2 + 1, length):
+        for part in (secret[:shown].encode(), secret[-shown:].encode()):
+            forms = [part, part.hex().encode()]
+            if shown > length // 2 + 3:  # base64 comes in groups of three
+                forms += [base64.b64encode(b"me:.."[:lead] + part) for lead in (3, 4, 5)]
+            for form in forms:
+                with pytest.raises(placeholders.Leak):
+                    scrubber.scrub(b"Bad key: " + form + b"...")
+    assert scrubber.scrub(secret[:7].encode()) == secret[:7].encode()
+
+
+def test_the_owner_is_told_of_a_reply_that_was_withheld(environ, upstream, monkeypatch):
+    told = []
+    monkeypatch.setattr(Runtime, "alert", lambda _, topic, text: told.append(text))
+    upstream.intercept = lambda _: Reply(body=TOKEN[:-1].encode())
+    with Dialer(POLICY, {**environ, "SEARCH_TOKEN": TOKEN}) as program:
+        assert search(program).reason == "secret_in_reply"
+    assert ["held part of a secret" in text for text in told] == [True]
+
+
+def test_a_query_secret_goes_in_one_parameter_and_nowhere_else(dialer, upstream):
+    program = dialer(policy=IN_QUERY)
+    mark = held(program)
+    url = f"{API}/search/{mark}?q={mark}&key={mark}&monkey={mark}"
+    assert program.ask("POST", url, {"Authorization": mark}, [mark]).status == 200
+    assert program.ask("GET", f"{API}/elsewhere?key={mark}").status == 200
+    seen, elsewhere = upstream.seen
+    assert seen.query == {"q": mark, "key": TOKEN, "monkey": mark}
+    assert seen.target.count(quote(TOKEN, safe="")) == 1
+    assert (seen.headers["authorization"], seen.json()) == (mark, [mark])
+    assert elsewhere.query == {"key": mark}
+
+
+@pytest.mark.parametrize(
+    "query", ["key=x{}", "key={};a=b", "key={}&key=a", "key={}&K%65y=a", "key={}&a=b;key[]=c"]
+)
+def test_a_query_secret_cannot_be_padded_or_given_twice(dialer, upstream, query):
+    program = dialer(policy=IN_QUERY)
+    reply = program.ask("GET", f"{API}/search/a?{query.format(held(program))}")
+    assert (reply.reason, upstream.seen) == ("bad_path", [])
+
+
+def test_a_query_secret_is_in_no_reply_log_event_or_suggestion(dialer, upstream, caplog):
+    caplog.set_level("DEBUG")
+    program = dialer(policy=IN_QUERY)
+    replies = []
+    for echo in (
+        lambda seen: Reply.of(seen.query),
+        lambda seen: Reply(302, {"Location": seen.target}),
+        lambda seen: Reply(headers={"Content-Encoding": "br"}, body=seen.target.encode()),
+    ):
+        upstream.intercept = echo
+        replies += [program.ask(x, f"{API}/search/a?key={held(program)}") for x in ("GET", "PUT")]
+    assert replies[0].json() == {"key": held(program)}
+    draft = suggest.draft(program.policy.bridges["x"], program.policy, program.settings)
+    assert 'secret = { env = "SEARCH_TOKEN", query = "key" }' in draft
+    files = [x.read_text() for x in program.settings.home().rglob("*.jsonl")]
+    assert (len(files), len(upstream.seen), "httpcore" in caplog.text) == (2, 3, True)
+    assert TOKEN[-12:] not in str([replies, caplog.text, draft, files])
+
+
+def test_an_rpc_rule_takes_its_secret_in_the_query_and_nothing_beside_it(dialer, upstream):
+    program = dialer(policy=POLICY + 'secret = { env = "SEARCH_TOKEN", query = "key" }')
+    url = f"{RPC}/?key={held(program)}"
+    assert program.ask("POST", f"{url}&method=a", body=call("eth_chainId")).reason == "bad_path"
+    assert program.ask("POST", url, body=call("eth_chainId")).reason is None
+    assert [seen.query for seen in upstream.seen] == [{"key": TOKEN}]
+
+
+def test_a_placeholder_with_no_rule_is_never_swapped_and_drafts_its_secret(dialer, upstream):
+    program = dialer(policy=POLICY.replace("per_minute", 'placeholders = ["GH_TOKEN"]\nper_minute'))
+    headers = {"Authorization": f"Bearer {program.env['GH_TOKEN']}"}
+    assert program.ask("GET", f"{API}/search/a", headers).status == 200
+    assert upstream.seen[0].headers["authorization"] == headers["Authorization"]
+    assert program.ask("GET", "new.example.org/a", headers).reason == "host_not_allowed"
+    draft = suggest.draft(program.policy.bridges["x"], program.policy, program.settings)
+    assert '{ env = "BRIDGE_X_KEY", header = "authorization", seen_as = "GH_TOKEN" }' in draft
+    assert "secret" not in tomllib.loads(draft)["bridges"]["x"]["allow"][0]
+
+
+@pytest.mark.parametrize("spelling", [RPC, f"{RPC}."])
+def test_no_rule_lets_a_transaction_reach_another_networks_rpc(dialer, environ, upstream, spelling):
+    environ["DELPHI_NETWORK"] = "testnet"
+    policy = POLICY.replace('rpc = ["eth_chainId"]', "only_reads = true")
+    program = dialer(policy=f'{policy}[networks.mainnet]\nrpc_url = "https://{spelling}/"')
+    sent = program.ask("POST", f"{RPC}/", body=call("eth_sendRawTransaction"))
+    assert (sent.reason, upstream.seen) == ("read_only", [])
+    assert program.ask("POST", f"{RPC}/", body=call("eth_chainId")).reason is None
+
+
+def test_a_stream_that_does_not_end_is_named_and_one_that_does_passes(
+    program, upstream, monkeypatch
+):
+    events, over = {"Content-Type": "text/event-stream"}, threading.Event()
+    upstream.intercept = lambda _: Reply(200, events, [b"data: 1\n\n", b"data: 2\n\n"])
+    assert search(program).body == b"data: 1\n\ndata: 2\n\n"
+
+    def endless():
+        yield b"data: 1\n\n"
+        over.wait(40)
+
+    monkeypatch.setattr(transport, "LISTEN_SECONDS", 0.1)
+    upstream.intercept = lambda _: Reply(200, events, endless())
+    reply = search(program)
+    over.set()
+    assert (reply.reason, "stream of events" in reply.json()["message"]) == ("streamed", True)
 
 
 def test_what_is_withheld_does_not_confirm_a_guess_at_the_next_letter(program):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import anyio
 import jsonschema
+import pytest
 from hermes_gensyn_delphi.demo import samples
 from insight_calls import lift_quota
 from mcp import ClientSession, StdioServerParameters
@@ -87,3 +88,14 @@ def test_refusals_are_typed_errors_and_follow_the_named_caller(environ):
 def test_the_chat_tool_is_listed_only_with_its_server_and_not_as_read_only(environ):
     tools, _ = converse({**environ, "OPERATOR_CHAT_URL": "http://127.0.0.1:9"}, [])
     assert tools["chat_hermes"].annotations["readOnlyHint"] is False
+
+
+def test_an_unknown_tool_is_a_protocol_error(environ):
+    async def run():
+        async with connected(environ) as session:
+            with pytest.raises(Exception, match="no such tool") as raised:
+                await session.call_tool("CANARY", {})
+            return raised.value.error
+
+    error = anyio.run(run)
+    assert (error.code, "CANARY" in error.message) == (-32602, False)

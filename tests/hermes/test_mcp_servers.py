@@ -69,6 +69,7 @@ def test_draft_repeats_no_secret(drafted):
     assert "hunter2" not in text
     assert SECRET not in text
     assert (bridge.env, bridge.allow) == ({}, ())
+    assert bridge.placeholders == ("A_TOKEN", "ODD", "GITHUB_TOKEN")
     assert 'secret = { env = "A_TOKEN"' in text
     assert 'seen_as = "GITHUB_TOKEN"' in text
     assert "WALLET_PRIVATE_KEY names a wallet's key" in text
@@ -82,5 +83,54 @@ def test_a_reference_to_a_variable_is_bound_under_the_name_that_the_program_read
     assert "SIGN names a wallet's key" in text
 
 
-def test_remote_server_cannot_be_imported(drafted):
-    assert "runs elsewhere" in drafted({"url": f"https://mcp.example/{SECRET}"}, status=1)
+REMOTE = "https://mcp.example.org/v1/mcp"
+
+
+@pytest.mark.parametrize(
+    ("entry", "variable"),
+    [
+        ({"url": REMOTE, "headers": {"Authorization": "Bearer ${DOCS_KEY}"}}, "DOCS_KEY"),
+        ({"url": REMOTE, "headers": {"Authorization": f"Bearer {SECRET}"}}, "BRIDGE_TOOL_KEY"),
+        (
+            {
+                "command": "npx",
+                "args": ["-y", "mcp-remote@latest", REMOTE, "--header", "Authorization:${AUTH}"],
+                "env": {"AUTH": f"Bearer {SECRET}"},
+            },
+            "BRIDGE_TOOL_KEY",
+        ),
+    ],
+)
+def test_remote_server_is_drafted_behind_mcp_remote_with_its_key_bound(drafted, entry, variable):
+    bridge, text = drafted(entry)
+    assert bridge.command[:2] == ("/opt/mcp/node_modules/.bin/mcp-remote", REMOTE)
+    assert bridge.command[-1] == f"Authorization:Bearer ${{{variable}}}"
+    (rule,) = bridge.allow
+    assert (rule.host, rule.methods, rule.paths) == ("mcp.example.org", ("POST",), ("/v1/mcp",))
+    assert (rule.secret.env, rule.secret.header) == (variable, "authorization")
+    assert SECRET not in text
+
+
+def test_secrets_of_a_remote_server_are_not_repeated(drafted):
+    headers = {"X-Api-Key": "hunter2", "X-Other": SECRET, "X-Team": "blue"}
+    url = f"https://mcp.example.org/{SECRET}/mcp?apiKey=hunter2&read_only=true"
+    bridge, text = drafted({"url": url, "headers": headers})
+    assert "hunter2" not in text
+    assert SECRET not in text
+    assert bridge.command[1] == "https://mcp.example.org/REMOVED/mcp?REMOVED&read_only=true"
+    assert bridge.command[-1] == "X-Team:blue"
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"url": REMOTE, "auth": "oauth"}, "OAuth"),
+        ({"url": REMOTE, "transport": "sse"}, "SSE"),
+        ({"url": "http://mcp.example.org/mcp"}, "https://"),
+        ({"url": f"https://me:{SECRET}@mcp.example.org:8443/"}, "port 443"),
+        ({}, "no command"),
+    ],
+)
+def test_remote_server_that_cannot_be_bridged_is_refused_with_the_cause(drafted, entry, cause):
+    refusal = drafted(entry, status=1)
+    assert (cause in refusal, SECRET in refusal) == (True, False)

@@ -14,6 +14,7 @@ async function flood(stream) {
 
 const ACTS = {
   say: ({ words }) => text(words),
+  show: (given) => text(JSON.stringify(given)),
   raw: ({ result }) => result,
   note: ({ words }) => text(JSON.stringify(words ? (notes.push(words), notes) : notes)),
   fail: ({ words }) => Promise.reject(new Error(words)),
@@ -25,8 +26,7 @@ const ACTS = {
     for (let n = 0; n < 5000; n++) send({ method: "notifications/message" });
     return never();
   },
-  garbage: () => (console.log("{not json"), never()),
-  other_id: () => (send({ id: 9999, result: {} }), never()),
+  garbage: (_, id) => (console.log(`{"jsonrpc":"2.0","id":${id},"result":{`), never()),
   hoard: () => {
     for (const kept = []; ; ) kept.push(Buffer.alloc(1 << 24, 1));
   },
@@ -36,6 +36,9 @@ const ACTS = {
       asked.set("q", (reply) => done(text(JSON.stringify(reply))));
       send({ id: "q", method, params: {} });
     }),
+  poll: async ({ url }) => {
+    for (;;) await fetch(url).then((reply) => reply.text());
+  },
   fetch: async ({ url, method }) => {
     const headers = { authorization: `Bearer ${process.env.MOODY_TOKEN}` };
     const reply = await fetch(url, { method, headers });
@@ -54,7 +57,7 @@ require("node:readline")
     try {
       if (method === "initialize") send({ id, result: { protocolVersion: "2024-11-05" } });
       else if (method === "tools/call") {
-        send({ id, result: await ACTS[params.arguments.how](params.arguments) });
+        send({ id, result: await ACTS[params.arguments.how](params.arguments, id) });
       } else send({ id, result: { tools: JSON.parse(fs.readFileSync(`${__dirname}/tools.json`)) } });
     } catch (error) {
       send({ id, error: { code: -32603, message: error.stack } });

@@ -9,6 +9,9 @@ CPU_SECONDS = 120.0
 THREADS = 64
 LIFE_SECONDS = 3600.0
 
+SCRATCH_BYTES = 64 * MIB
+SCRATCH_FILES = 4096  # Even an empty one takes memory of the kernel's.
+
 CONNECTIONS = 32  # at once
 # New sockets and name look-ups are work for the host. Past this pace, the program waits.
 EVENTS_PER_SECOND = 500
@@ -25,6 +28,7 @@ KERNEL: KernelLimits = {
     resource.RLIMIT_CORE: ("-c", 1, 0),
     resource.RLIMIT_NOFILE: ("-n", 1, 512),
 }
+KERNEL_WITH_SCRATCH: KernelLimits = {**KERNEL, resource.RLIMIT_FSIZE: ("-f", 512, SCRATCH_BYTES)}
 
 
 def watched() -> tuple[int, float, int]:

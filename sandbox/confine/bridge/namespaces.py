@@ -12,13 +12,20 @@ from .. import seccomp
 from ..backend import Launch
 from ..bubblewrap import Bwrap
 from ..node import library_path
-from . import syscalls
+from . import limits, syscalls
 from .backend import Handover, Join, receive
 from .route import Exchange
-from .view import View
+from .view import DEVICES, SCRATCH, View
 
 _HELPER = Path(__file__).with_name("namespace_helper.py")
 _CERTIFICATE = "/broker.pem"
+# The helper mounts the scratch folder over this one, since bubblewrap cannot limit the files in it.
+_UNMOUNTED = f"{SCRATCH}/unmounted"
+_SCRATCH = (
+    _UNMOUNTED,
+    f"size={limits.SCRATCH_BYTES},nr_inodes={limits.SCRATCH_FILES},mode=0700",
+    *map(str, DEVICES),
+)
 
 
 class Namespaces(Bwrap):
@@ -27,7 +34,8 @@ class Namespaces(Bwrap):
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
-        self._filter = syscalls.program(self.name, seccomp.native_machine())
+        self._machine = seccomp.native_machine()
+        self._filter = syscalls.program(self.name, self._machine)
         self._helper_environment = library_path(environ)
 
     def launch(self, view: View, certificate: bytes, handover: Handover) -> tuple[Launch, Join]:
@@ -35,11 +43,13 @@ class Namespaces(Bwrap):
         tells, hears = handover.pair()
         go, waits = handover.pair()
         ours, helpers = handover.pair()
+        rules = syscalls.program_with_scratch(self._machine) if view.scratch else self._filter
         options = [
             *_mounts([*view.executables, *view.readable]),
             *("--file", str(handover.give_file(certificate)), _CERTIFICATE),
+            *(("--dir", _UNMOUNTED) if view.scratch else ()),
             *("--remount-ro", "/", "--chdir", str(view.folder)),
-            *("--seccomp", str(handover.give_file(self._filter))),
+            *("--seccomp", str(handover.give_file(rules))),
             *("--info-fd", str(handover.give(tells.fileno()))),
             *("--block-fd", str(handover.give(waits.fileno()))),
         ]
@@ -52,7 +62,7 @@ class Namespaces(Bwrap):
         argv += view.interpreter.argv(view.arguments)
 
         helper = subprocess.Popen(  # nosec B603
-            [sys.executable, "-I", "-S", "-B", str(_HELPER)],
+            [sys.executable, "-I", "-S", "-B", str(_HELPER), *(_SCRATCH if view.scratch else ())],
             stdin=hears.fileno(),
             stdout=helpers.fileno(),
             stderr=helpers.fileno(),

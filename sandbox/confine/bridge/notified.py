@@ -23,7 +23,7 @@ from ..node import library_path
 from . import syscalls
 from .backend import Handover, Join, receive
 from .route import Exchange
-from .view import View
+from .view import View, no_scratch
 
 # From linux/seccomp.h, the same on x86-64 and aarch64.
 _RECEIVE, _REPLY, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
@@ -42,6 +42,8 @@ class Notified:
         self._launcher_environment = library_path(environ)
 
     def launch(self, view: View, certificate: bytes, handover: Handover) -> tuple[Launch, Join]:
+        if view.scratch:
+            raise no_scratch()
         ours, theirs = handover.pair()
         variables = view.environment(f"/dev/fd/{handover.give_file(certificate)}")
         packed = b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items())

@@ -186,7 +186,12 @@ class BridgeSandbox:
                 "The policy names a sandbox that cannot confine a bridge.",
                 f"Set [sandbox] backend to auto or {' or '.join(BACKENDS)}.",
             )
-        return view.of(self._program, self._environ, env, arguments)
+        if self._program.scratch and self._wanted == "landlock":
+            raise view.no_scratch()
+        seen = view.of(self._program, self._environ, env, arguments)
+        if seen.scratch:
+            view.refuse_named_pipes(seen)
+        return seen
 
     def _backend(self, seen: View) -> BridgeBackend:
         with self._checking():

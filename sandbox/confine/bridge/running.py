@@ -17,7 +17,7 @@ from ..process import WATCH_SECONDS, Confined
 from . import limits
 from .backend import BridgeBackend, Handover, Join
 from .route import BrokerRoute, Exchange
-from .view import View
+from .view import View, no_scratch
 
 
 class Running:
@@ -129,13 +129,16 @@ def _start(backend: BridgeBackend, view: View, route: BrokerRoute, exchange: Exc
             joins.append(join)
             return launch
 
-        process = Confined(prepare, limits.KERNEL, limits.watched)
+        kernel = limits.KERNEL_WITH_SCRATCH if view.scratch else limits.KERNEL
+        process = Confined(prepare, kernel, limits.watched)
         try:
             joins[0](exchange)
         except OSError as error:
             stderr = last_words(process)
             process.end()
             descriptors.reraise(error)
+            if "scratch: " in str(error):
+                raise no_scratch(str(error)) from error
             raise backend.explain(stderr, None) or Unavailable(
                 f"The broker could not be joined to the {backend.name} sandbox.",
                 "See the message in `hermes-gensyn doctor`.",

@@ -52,6 +52,7 @@ _MSG_OOB = 0x1
 _SEND_FLAGS = _MSG_FASTOPEN | _MSG_OOB
 _MAP_SHARED_ANONYMOUS, _MAP_GROWSDOWN = 0x21, 0x100  # these escape RLIMIT_DATA
 _FIONREAD = 0x541B
+_O_PATH = 0o10000000
 _DONE = 0  # as an error number: the call does nothing, and succeeds
 
 
@@ -96,7 +97,52 @@ BY_BACKEND: Mapping[str, Conditional] = {
     },
 }
 
+# With a scratch folder, under bubblewrap alone. There every other mount is read-only, so these
+# calls change nothing outside that folder. None of them makes a device, a pipe or a socket file.
+WRITING: Mapping[str, Numbers] = {
+    "pwrite64": (18, 68),
+    "pwritev": (296, 70),
+    "ftruncate": (77, 46),
+    "fsync": (74, 82),
+    "fdatasync": (75, 83),
+    "mkdir": (83, None),
+    "mkdirat": (258, 34),
+    "rmdir": (84, None),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
+    "rename": (82, None),
+    "renameat": (264, 38),
+    "renameat2": (316, 276),
+    "link": (86, None),
+    "linkat": (265, 37),
+    "symlink": (88, None),
+    "symlinkat": (266, 36),
+    "chmod": (90, None),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "utimensat": (280, 88),
+}
+_F_GETLK, _SET_LOCK = 5, (6, 7, 37, 38)  # F_SETLK, F_SETLKW, and both for an open file
+WITH_SCRATCH: Conditional = {
+    **BY_BACKEND["bubblewrap"],
+    "openat": ((257, 56), without_bits(2, _O_PATH)),
+    "open": ((2, None), without_bits(1, _O_PATH)),
+    # Databases insist on locks, and one process alone needs none. A real lock on a file in `read`
+    # would be seen outside.
+    "flock": ((73, 32), [fail(_DONE)]),
+    "fcntl": (
+        (72, 25),
+        among(1, (*seccomp.FCNTL_LOCAL, _F_GETLK, *_SET_LOCK))
+        + among(1, (*seccomp.FCNTL_LOCAL, _F_GETLK), otherwise=_DONE),
+    ),
+}
+
 
 @functools.cache
 def program(backend: str, machine: str) -> bytes:
     return seccomp.assemble(machine, ALLOWED, BY_BACKEND[backend])
+
+
+@functools.cache
+def program_with_scratch(machine: str) -> bytes:
+    return seccomp.assemble(machine, {**ALLOWED, **WRITING}, WITH_SCRATCH)

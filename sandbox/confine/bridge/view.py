@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,10 @@ from .interpreter import Interpreter
 _NARROW = "Install the program in a folder of its own, and list that folder in `read`."
 # Other processes, devices, and the secrets that a service manager hands out.
 _SYSTEM = tuple(map(Path, ("/proc", "/sys", "/dev", "/run/secrets", "/run/credentials")))
-_DEVICES = (Path(os.devnull), Path("/dev/urandom"))
+DEVICES = (Path(os.devnull), Path("/dev/urandom"))
 _PYTHON_PATH = Path(__file__).with_name("python")
 _NOWHERE = "/nonexistent"
+SCRATCH = "/bridge-home"  # Not /tmp or /scratch, where it could cover a `read` folder.
 _SCRIPTS = (".js", ".mjs", ".cjs", ".py")
 _TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
@@ -28,6 +30,7 @@ class Program:
     read: Sequence[str | Path]
     #: Hermes's home and our own data. No `read` may lie above or inside one of these.
     private: Sequence[Path]
+    scratch: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class View:
     arguments: Sequence[str]
     read: Sequence[Path]
     env: Mapping[str, str]
+    scratch: bool = False
 
     @property
     def folder(self) -> Path:
@@ -51,18 +55,23 @@ class View:
     @property
     def readable(self) -> list[Path]:
         ours = [_PYTHON_PATH] if self.interpreter.kind == "python" else []
-        return [*self.interpreter.libraries, *self.interpreter.files, *_DEVICES, *ours, *self.read]
+        return [*self.interpreter.libraries, *self.interpreter.files, *DEVICES, *ours, *self.read]
 
     def environment(self, certificate: str) -> dict[str, str]:
         """All its variables. `certificate` is the file in which it finds the broker's authority."""
         # Some programs crash without a home. With a real PATH, some try to install things.
         variables = {"HOME": _NOWHERE, "PATH": _NOWHERE, "TZ": "UTC"}
+        if self.scratch:
+            variables |= {"HOME": SCRATCH, "TMPDIR": SCRATCH}
         # The loader's cache is out of sight, so it is told where the libraries are.
         searched = {"LD_LIBRARY_PATH": [str(path.parent) for path in self.interpreter.libraries]}
         variables["LD_ORIGIN_PATH"] = str(self.interpreter.binary.resolve().parent)  # for $ORIGIN
         if self.interpreter.kind == "python":
             variables |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
             variables |= {"PYTHONDONTWRITEBYTECODE": "1"}
+            # Otherwise a set has another order in each process, and so has every description or
+            # default that a program builds from one. No pin would hold.
+            variables["PYTHONHASHSEED"] = "0"
             searched["PYTHONPATH"] = [str(_PYTHON_PATH)]
         variables |= self.env
         for name, folders in searched.items():
@@ -85,7 +94,44 @@ def of(
     found, arguments = interpreter.find(program.command, read, environ)
     _refuse_exposure(found.files, program.private, environ, declared=False)
     arguments += more
-    return View(found, arguments, [*read, *_script(found, arguments, read)], env)
+    return View(found, arguments, [*read, *_script(found, arguments, read)], env, program.scratch)
+
+
+def no_scratch(evidence: str = "") -> Unavailable:
+    return Unavailable(
+        "A scratch folder cannot be bounded here: only bubblewrap can mount one of a fixed size.",
+        "Use bubblewrap where user namespaces are allowed, or remove `scratch` from the bridge.",
+        evidence,
+    )
+
+
+def refuse_named_pipes(view: View) -> None:
+    """A program with a scratch folder may open files for writing. A read-only mount then protects
+    every file but a named pipe, which would be a way out to whoever reads it."""
+    remedy = "Move it out of the bridge's folders, or remove `scratch` from the bridge."
+    for path in (*view.interpreter.files, *view.read):
+        if pipe := _named_pipe(path):
+            cause = "With `scratch`, the bridge can see no named pipe or folder that hides one."
+            raise Unavailable(cause, remedy, pipe)
+
+
+def _named_pipe(top: Path) -> str | None:
+    """The first below `top`, or a folder that can be entered but not listed."""
+    folders = [str(top)] if top.is_dir() else []
+    while folders:
+        try:
+            with os.scandir(folder := folders.pop()) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif not entry.is_file(follow_symlinks=False) and stat.S_ISFIFO(
+                        entry.stat(follow_symlinks=False).st_mode
+                    ):
+                        return entry.path
+        except OSError:
+            if os.access(folder, os.X_OK):
+                return folder
+    return None
 
 
 def _existing(path: Path) -> Path:

@@ -1,0 +1,3 @@
+import os
+
+collect_ignore = [] if os.environ.get("DELPHI_TEST_POPULAR") else ["test_popular_servers.py"]
