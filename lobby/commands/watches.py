@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from ...policy.denials import Failure
-from ..markets import Row, find_market, named_outcome
+from ..markets import find_market, named_outcome, search
 from ..message import Delivery, Recipient
 from ..services import Command, Invocation
 from ..watches import tools, wording
@@ -42,7 +42,7 @@ def watch(asked: Invocation) -> str:
     if not words:
         raise Failure("invalid_argument", "Name a market, as in: /delphi watch fed cut above 80%")
     if typed and line is None and (typed["side"] or typed["sign"]):
-        _require_in_question(asked, words, typed)
+        _require_in_question(asked, words[: typed.start()], typed["number"])
     row = find_market(services.delphi, caller, words)
     to = asked.message.sender if asked.message else Recipient.person(caller.id)
     made = tools.set_watch(services, Setter(caller, to), row, named_outcome(row, words), line, side)
@@ -62,19 +62,15 @@ def watch(asked: Invocation) -> str:
     )
 
 
-def _require_in_question(asked: Invocation, words: str, typed: re.Match[str]) -> None:
-    """Half a line must not quietly set a watch that has none."""
-    if not 0 < float(typed["number"].replace(",", ".")) < 100:
+def _require_in_question(asked: Invocation, words: str, number: str) -> None:
+    """Half a line must not set a watch that has none, or one on a market that has that number."""
+    if not 0 < float(number.replace(",", ".")) < 100:
         return
-    try:
-        row: Row = find_market(asked.services.delphi, asked.caller, words)
-        texts = [row["question"], *(outcome["label"] for outcome in row["outcomes"])]
-    except Failure as failure:
-        if failure.error_type != "not_found":
-            raise
-        texts = [each["question"] for each in failure.extras.get("markets", ())]
-    number = rf"(?<![0-9.,]){re.escape(typed['number'])}(?![0-9])"
-    if not any(box and re.search(number, box["text"]) for box in texts):
+    rows = search(asked.services.delphi, asked.caller, words, 20)["markets"] if words else []
+    boxes = [row["question"] for row in rows if row["question"]]
+    boxes += [outcome["label"] for row in rows for outcome in row["outcomes"]]
+    whole = re.compile(rf"(?<![0-9.,]){re.escape(number)}(?![0-9])")
+    if not any(whole.search(box["text"]) for box in boxes):
         message = "Write a line with above or below and a % sign: /delphi watch fed cut above 80%"
         raise Failure("invalid_argument", message)
 

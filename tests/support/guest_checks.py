@@ -15,10 +15,13 @@ import copy
 import itertools
 import json
 import re
+import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 import tomlkit
+from hermes_gensyn_delphi.lobby.watches.store import Store
 from hermes_model import Call, Pause
 from waiting import wait_until
 
@@ -138,6 +141,21 @@ class Scene:
         document = tomlkit.parse(self.policy.read_text())
         document.setdefault("callers", {})[f"{self.platform}:{user}"] = role
         self.rewrite_policy(tomlkit.dumps(document))
+
+    @contextmanager
+    def watch_rows(self):
+        with closing(Store(self.hermes.data)) as store, store.open() as rows:
+            yield rows
+
+    def watches(self, user):
+        with self.watch_rows() as rows:
+            return rows.watches(f"{self.platform}:{user}")
+
+    def fire(self, user, text):
+        """Stores an alert for their first watch, which spares a test the wait for a reading."""
+        first = self.watches(user)[0]
+        with self.watch_rows() as rows:
+            rows.add_notice(text, time.time(), watch=first.id)
 
     def rewrite_policy(self, text):
         draft = self.policy.with_suffix(".new")

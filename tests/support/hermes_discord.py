@@ -28,7 +28,7 @@ from hermes_model import PATIENCE
 from hermes_namespace import spawn
 
 OWNER = "42"
-SERVER, BOT_ROLE = "500", "501"
+SERVER, BOT_ROLE, PATRON = "500", "501", "502"
 CHANNEL, STAFF, RULES, READ_ONLY, NO_HISTORY = "600", "601", "602", "603", "604"
 THREAD, STAFF_THREAD = "700", "701"
 EPHEMERAL, SUPPRESS_EMBEDS = 1 << 6, 1 << 2
@@ -104,6 +104,8 @@ class Discord:
         self.id = str(7 + len(self._service.bots))
         self.user, self.mention = _user(self.id, bot=True), f"<@{self.id}>"
         self.events, self.commands, self.sessions = [], {}, 0
+        self.roles = {}  # by user: the ids of their roles in the server
+        self.blockers = set()  # users who take no direct message from the bot
         self.on_connect = lambda: None  # called as soon as a new session can take an event
         self._threads = {THREAD: CHANNEL, STAFF_THREAD: STAFF}
         self._changed = threading.Condition()
@@ -219,14 +221,21 @@ class Discord:
             "mention_roles": re.findall(r"<@&(\d+)>", text),
         }
         if "guild_id" in self._channel(channel):
-            message |= {"guild_id": SERVER, "member": _member()}
+            message |= {"guild_id": SERVER, "member": self._member_of(author["id"])}
         return message
+
+    def _member_of(self, number, **more):
+        return _member(roles=self.roles.get(number, []), **more)
 
     def _interact(self, user, channel, kind, data, **more):
         number, place = self._new_id(), self._channel(channel)
         who = {"user": _user(user), "context": 1}
         if "guild_id" in place:
-            who = {"member": _member(user=_user(user)), "guild_id": SERVER, "context": 0}
+            who = {
+                "member": self._member_of(user, user=_user(user)),
+                "guild_id": SERVER,
+                "context": 0,
+            }
         interaction = {
             "id": number,
             "token": f"{self.id}-{number}",
@@ -274,6 +283,7 @@ class Discord:
             "roles": [
                 {"id": SERVER, "name": "@everyone", "permissions": everyone},
                 {"id": BOT_ROLE, "name": "Delphi", "managed": True, "tags": {"bot_id": self.id}},
+                {"id": PATRON, "name": "Patron"},
             ],
             "members": [_member(user=self.user, roles=[BOT_ROLE])],
             "channels": [self._channel(number) for number in _NAMES],
@@ -308,6 +318,8 @@ class Discord:
                 return 200, [{"id": "1", "application_id": self.id, **each} for each in body]
             case "POST", "users", "@me", "channels":
                 return 200, self._channel(direct(body["recipient_id"]))
+            case "GET", "guilds", _, "members", user:
+                return 200, self._member_of(user, user=_user(user))
             case _, "channels", channel, *rest:
                 return self._answer_in(channel, method, rest, body)
             case "POST", "interactions", number, _, "callback":
@@ -351,6 +363,8 @@ class Discord:
             return self._refuse(place, 400, 50035, "Must be 2000 or fewer in length.")
         if not (text.strip() or body.keys() & {"embeds", "components", "file"}):
             return self._refuse(place, 400, 50006, "Cannot send an empty message")
+        if place in map(direct, self.blockers):
+            return self._refuse(place, 403, 50007, "Cannot send messages to this user")
         if denied == _SEND:
             return self._refuse(place, 403, 50013, "Missing Permissions")
         if denied == _HISTORY and body.get("message_reference"):

@@ -103,6 +103,7 @@ class Slack:
         service.router.add_get("/link/{app}", self._link)
         service.router.add_post("/commands/{app}/{command}", self._respond)
         service.router.add_get("/files/{app}/{name}", self._download)
+        service.router.add_post("/upload/{app}", self._upload)
         self._runner = web.AppRunner(service, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=tls).start()
@@ -140,6 +141,8 @@ class Slack:
             app.busy[call.method] -= 1
             error = {"ok": False, "error": "ratelimited"}
             return web.json_response(error, status=429, headers={"Retry-After": "1"})
+        if fields.get("channel") in app.gone:
+            return web.json_response({"ok": False, "error": "channel_not_found"})
         return web.json_response({"ok": True, **app.answer(call)})
 
     async def _respond(self, request):
@@ -152,6 +155,11 @@ class Slack:
     async def _download(self, request):
         self._apps[request.match_info["app"]].answer(Request("download", "", {}))
         return web.Response(text="the file")
+
+    async def _upload(self, request):
+        fields = {"content": await request.read()}
+        self._apps[request.match_info["app"]].answer(Request("upload", "", fields))
+        return web.Response(text="OK")
 
     async def _link(self, request):
         app, socket = self._apps[request.match_info["app"]], web.WebSocketResponse()
@@ -173,6 +181,7 @@ class App:
     def __init__(self, slack, name):
         self.requests = []
         self.busy = {}  # by method: how many more calls get a 429
+        self.gone = set()  # chats that take no message
         self.connections = 0
         self._slack, self._name = slack, name
         self._socket, self._waiting, self._acks = None, {}, {}
@@ -272,6 +281,10 @@ class App:
             return {"user": {"id": fields["user"], "name": fields["user"], "profile": {}}}
         if method == "conversations.info":
             return {"channel": {"id": fields["channel"], "name": "markets"}}
+        if method == "files.getUploadURLExternal":
+            return {"upload_url": f"https://files.slack.com/upload/{self._name}", "file_id": "F2"}
+        if method == "files.completeUploadExternal":
+            return {"files": [{"id": "F2"}]}
         if method == "conversations.open":
             return {"channel": {"id": f"D{fields['users']}"}}
         return {"ts": new_ts(), "channel": fields.get("channel"), "messages": [], "channels": []}

@@ -35,6 +35,7 @@ class Telegram(Chat):
         self._changed = threading.Condition()
         self._menus, self._confirmed = {}, 0
         self.messages = []  # the fields of each sendMessage
+        self.photos = []  # those of each sendPhoto, and `is_png`
         self.calls = Counter()  # by method
         self.refusal = lambda method, fields: None  # or an error's fields, to answer with
         listener = hermes.namespace.listen()
@@ -147,6 +148,7 @@ class Telegram(Chat):
                 self._record("button", chat, data)
             return self._message(chat)
         elif method.startswith("send"):
+            self.photos += [fields] * (method == "sendPhoto")
             self._record("attachment", chat, method)
             return self._message(chat)
         return True
@@ -172,7 +174,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
         fields = dict(parse_qsl(body))
         if "multipart" in self.headers.get("Content-Type", ""):
-            fields = dict(re.findall(r'name="(\w+)"\r\n\r\n(.*)\r', body))
+            fields = dict(re.findall(r'(?s)name="(\w+)"\r\n\r\n(.*?)\r\n--', body))
+            fields["is_png"] = "PNG\r\n\x1a\n" in body
         telegram, method = self.server.telegram, self.path.rpartition("/")[2]
         error = telegram.refusal(method, fields)
         result = error or {"result": telegram.answer(method, fields)}

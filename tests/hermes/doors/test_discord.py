@@ -2,10 +2,12 @@
 
 import json
 import re
+import time
 from contextlib import contextmanager
 
 import guest_checks
 import pytest
+import tomlkit
 from guest_checks import Scene, only_the_owner_reaches_hermes
 from hermes_discord import (
     BOT_ROLE,
@@ -13,6 +15,7 @@ from hermes_discord import (
     EPHEMERAL,
     NO_HISTORY,
     OWNER,
+    PATRON,
     READ_ONLY,
     RULES,
     STAFF,
@@ -157,6 +160,48 @@ class TestPublicBot:
         assert is_lobbys(scene, script) and scene.chat.mention not in asked(script)
         assert str(post.gets()["message_reference"]["message_id"]) == post.id
         assert not post.bodies("thread")
+
+    def test_chart_is_a_file_with_a_quiet_caption(self, scene):
+        posts = [
+            scene.chat.post(scene.guest(), "/delphi chart ether outperform", group=NO_HISTORY),
+            scene.chat.slash(scene.guest(), "delphi", args="chart ether outperform"),
+        ]
+        for sent in (post.gets("file") for post in posts):
+            assert "Ether" in sent["content"] and sent["allowed_mentions"] == {"parse": []}
+
+    def test_alert_goes_to_the_direct_channel_until_it_is_closed_or_the_role_is_gone(self, scene):
+        discord, before = scene.chat, scene.policy.read_text()
+        policy = tomlkit.parse(before)
+        policy["callers"] |= {"discord:*": "reader", f"discord:role:{PATRON}": "guest"}
+        policy.setdefault("roles", {})["reader"] = {"watches": 0}
+        scene.rewrite_policy(tomlkit.dumps(policy))
+        users = patron, blocker, leaver = [scene.guest() for _ in range(3)]
+        discord.roles = {user: [PATRON] for user in users}
+        words = "watch ether outperform"
+        discord.slash(scene.guest(), "delphi", channel=CHANNEL, args=words).reply("cannot set")
+        for user in users:
+            discord.slash(user, "delphi", channel=CHANNEL, args=words).reply("direct message")
+            discord.wait_until(lambda user=user: discord.bodies("message", direct(user)))
+        discord.blockers.add(blocker)
+        del discord.roles[leaver]
+        for user in users:
+            scene.fire(user, "It has moved")
+        wait_until(lambda: not scene.watches(blocker) and not scene.watches(leaver))
+        discord.wait_until(lambda: len(discord.bodies("message", direct(patron))) == 2)
+        assert discord.bodies("message", direct(patron))[1]["flags"] & SUPPRESS_EMBEDS
+        assert len(discord.bodies("message", direct(leaver))) == 1 and scene.watches(patron)
+        scene.rewrite_policy(before)
+
+    def test_owner_who_never_wrote_hears_that_a_channel_takes_no_digest(self, scene):
+        discord, before, second = scene.chat, scene.policy.read_text(), scene.guest()
+        scene.assign(second, "owner")
+        discord.blockers.add(OWNER)
+        discord.slash(second, "delphi", channel=READ_ONLY, args="digest 09:00").reply("daily")
+        with scene.watch_rows() as rows:
+            rows.add_notice("The digest", time.time(), digest=rows.digests()[0].id)
+        discord.wait_until(lambda: "has ended" in str(discord.bodies("message", direct(second))))
+        discord.blockers.clear()
+        scene.rewrite_policy(before)
 
     def test_mention_of_the_bots_role_is_answered(self, scene):
         script, _ = scene.turn(scene.guest(), "here", text=f"<@&{BOT_ROLE}> {{}}", channel=CHANNEL)

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import pytest
 from hermes_gensyn_delphi.hermes.doors import outbox
-from hermes_gensyn_delphi.hermes.doors.outbox import Kind, Outbox, Pace, SlowDown
+from hermes_gensyn_delphi.hermes.doors.outbox import ChatClosed, Kind, Outbox, Pace, SlowDown
 from hermes_gensyn_delphi.hermes.doors.telegram import TelegramDoor
+from hermes_gensyn_delphi.lobby.message import Delivery
 
 
 class Clock(selectors.DefaultSelector):
@@ -27,7 +28,7 @@ class Rig:
         self.loop = asyncio.SelectorEventLoop(clock)
         self.loop.time = clock.monotonic
 
-    def put(self, kind, chat, text="", *, errors=(), takes=0):
+    def put(self, kind, chat, text="", *, errors=(), takes=0, **more):
         errors = list(errors)
 
         async def send():
@@ -36,7 +37,9 @@ class Rig:
                 raise errors.pop(0)
             self.sent.append((self.clock.now - Clock.now, chat, text or kind))
 
-        self.loop.call_soon(lambda: self.outbox.put(kind, chat, send, direct=chat[0] != "-"))
+        self.loop.call_soon(
+            lambda: self.outbox.put(kind, chat, send, direct=chat[0] != "-", **more)
+        )
 
     def run(self, seconds=3600):
         self.loop.run_until_complete(asyncio.sleep(seconds))
@@ -120,3 +123,29 @@ def test_stale_typing_and_refusals_are_not_sent(rig):
     rig.put(Kind.REFUSAL, "b")
     assert rig.run() == [Kind.ANSWER] * 40
     assert all(later[0] - earlier[0] > 0.99 for earlier, later in pairwise(rig.sent))
+
+
+def test_notices_yield_to_answers_keep_the_pace_and_each_is_reported_once(rig):
+    reports = []
+    for number in range(250):
+        rig.put(Kind.NOTICE, str(number), report=reports.append)
+    rig.put(Kind.ANSWER, "asker")
+    assert rig.run()[0] is Kind.ANSWER and rig.most_within(1) <= 20
+    assert reports == [Delivery.LATER] * 50 + [Delivery.SENT] * 200
+
+
+@pytest.mark.parametrize(
+    ("errors", "delivery"),
+    [
+        ([ChatClosed()], Delivery.CLOSED),
+        ([ConnectionError()], Delivery.LATER),
+        ([SlowDown(1)], Delivery.SENT),
+        ([SlowDown(1)] * 3, Delivery.LATER),
+        ([SlowDown(600)], Delivery.LATER),
+    ],
+)
+def test_closed_chat_is_told_from_a_passing_failure(rig, errors, delivery):
+    reports = []
+    rig.put(Kind.NOTICE, "1", errors=errors, report=reports.append)
+    rig.run()
+    assert reports == [delivery]

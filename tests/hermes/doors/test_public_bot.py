@@ -157,6 +157,24 @@ def test_answer_comes_plain_if_its_format_is_refused_and_later_if_it_is_too_soon
     assert not errors
 
 
+def test_chart_and_alert_go_through_any_adapter(scenes):
+    scene = scenes["testchat"]
+    guest = scene.guest()
+    post = scene.chat.post(guest, "/delphi chart ether outperform")
+    assert "Ether" in post.reply() and post.attachments[0].endswith(".png")
+    scene.say(guest, "/delphi watch ether outperform", "Watch 1 is set")
+    scene.fire(guest, "It has moved")
+    post.reply("It has moved")
+
+
+def test_caption_comes_even_if_its_picture_is_refused(scene):
+    error = {"error_code": 400, "description": "Bad Request: not enough rights to send photos"}
+    scene.chat.refusal = lambda method, fields: error if method == "sendPhoto" else None
+    reply = scene.say(scene.guest(), "/delphi chart ether outperform", "could not be sent")
+    scene.chat.refusal = lambda method, fields: None
+    assert "Ether" in reply
+
+
 def test_long_answer_comes_whole_and_in_order(scene):
     guest, words = scene.guest(), [f"word{number}" for number in range(700)]
     _, post = scene.turn(guest, " ".join(words))

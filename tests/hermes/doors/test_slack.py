@@ -263,6 +263,25 @@ def test_reply_pings_nobody_hides_no_link_and_unfurls_nothing(scene):
     assert switches == dict.fromkeys(switches, False) | {"mrkdwn": True}
 
 
+def test_chart_is_uploaded_and_a_slash_commands_only_to_its_sender(scene, app):
+    guest, since = scene.guest(), len(app.requests)
+    app.slash(guest, "/delphi chart ether outperform", group=new_channel()).reply("Ether")
+    (shared,) = app.wait_for(lambda: app.calls("files.completeUploadExternal", since), "a file")
+    assert shared.fields["channel_id"] == f"D{guest}"
+    assert app.calls("upload", since)[0].fields["content"].startswith(b"\x89PNG")
+
+
+def test_alert_uses_its_own_workspace_and_a_chat_that_is_gone_ends_watches(scene, app):
+    guest = scene.guest()
+    app.post(guest, "!delphi watch ether outperform", team=OTHER_TEAM).reply("Watch 1 is set")
+    scene.fire(guest, "It has moved")
+    (alert,) = app.wait_for(lambda: app.calls("chat.postMessage", text="It has moved"), "an alert")
+    assert (alert.team, alert.fields["channel"]) == (OTHER_TEAM, f"D{guest}")
+    app.gone.add(f"D{guest}")
+    scene.fire(guest, "It has moved again")
+    wait_until(lambda: not scene.watches(guest))
+
+
 def test_markdown_becomes_mrkdwn(scene):
     said = "## **Odds**\n- **Yes** is *likely*, ~~No~~\n2 * 3 * 4, `**x**`\n```python\n**y**\n```"
     shown = "*Odds*\n\u2022 *Yes* is _likely_, ~No~\n2 * 3 * 4, `**x**`\n```\n**y**\n```"
