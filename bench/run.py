@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from ..sandbox.pool import live_stats
-from . import big_rows, bridges, crowd, hermes, latency, load, questions, soak, watches
+from . import big_rows, bridges, crowd, hermes, latency, load, members, questions, soak, watches
 from .figures import HEADER, WARM_GAP, Row, Unmeasurable, hardware
 from .rig import QUOTE, Rig, answered
 
@@ -32,6 +32,7 @@ SECTIONS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "slow-upstream": load.slow_upstream,
     "search": crowd.warm_search,
     "crowd": crowd.crowd,
+    "members": members.members,
     "watches": watches.watches,
     "soak": soak.soak,
 }

@@ -86,8 +86,7 @@ _PLACES = Decimal("0.0001")
 
 def as_text(result: Json) -> str:
     """Other scripts are written as they are: as escapes they would cost several times as much."""
-    brief = {key: _shortened(key, value) for key, value in result.items() if key != "tool"}
-    return json.dumps(brief, separators=(",", ":"), ensure_ascii=False)
+    return json.dumps(_shortened("", result), separators=(",", ":"), ensure_ascii=False)
 
 
 def _shortened(key: str, value: Any) -> Any:

@@ -47,8 +47,7 @@ def odds(asked: Invocation) -> str:
         parts = ["\n".join(_market(row)) for row in rows]
     if not found["markets"]:
         parts.insert(0, f"No open market matches. {'The closest:' if rows else 'Try other words.'}")
-    # These rows show no volume and no change, so how much of the day is known does not matter.
-    notes = list(_notes({**found, "trades_known_since": None}, bool(rows)))
+    notes = list(_notes(found, bool(rows)))
     if (more := found["matched"] - len(found["markets"])) > 0:
         notes.insert(0, f"{more} more {'matches' if more == 1 else 'match'}.")
     return "\n\n".join([*parts, " ".join(notes)]).strip()
@@ -100,10 +99,14 @@ def _numbered(
     return [f"#{n} " + "\n".join(filter(None, lines(row))) for n, row in enumerate(rows, 1)]
 
 
-def _notes(found: Row, has_rows: bool) -> Iterator[str]:
+def _lacks_trades(found: Row) -> bool:
+    return bool(found.get("sort_incomplete") or found.get("trades_known_since"))
+
+
+def _notes(found: Row, has_rows: bool, *, by_trades: bool = False) -> Iterator[str]:
     if not found["complete"]:
         yield "Not every market was searched."
-    if found.get("sort_incomplete") or found.get("trades_known_since"):
+    if by_trades and _lacks_trades(found):
         yield "The day's trades are not all known, so a figure or a market may be missing."
     if found.get("stale"):
         yield f"This was read {in_words(found['age_seconds'])} ago, and may be out of date."
@@ -137,8 +140,10 @@ def _browse(asked: Invocation, **arguments: object) -> Row:
     return result_of(asked.services.delphi, asked.caller, "delphi_search_markets", sent)
 
 
-def _list(found: Row, title: str, parts: Sequence[str], empty: str) -> str:
-    notes = " ".join(_notes(found, bool(parts)))
+def _list(
+    found: Row, title: str, parts: Sequence[str], empty: str, *, by_trades: bool = True
+) -> str:
+    notes = " ".join(_notes(found, bool(parts), by_trades=by_trades))
     return "\n\n".join([title, *parts, f"{_MORE}\n{notes}"] if parts else [empty, notes]).strip()
 
 
@@ -170,7 +175,7 @@ def movers(asked: Invocation) -> str:
     found = _browse(asked, sort="change")
     parts = _numbered(asked, [row for row in found["markets"] if any(_changes(row))], lines)
     empty = "No open market has moved in the last 24 hours."
-    if found.get("sort_incomplete") or found.get("trades_known_since") or not found["complete"]:
+    if _lacks_trades(found) or not found["complete"]:
         empty = "I cannot tell what has moved just now."
     return _list(found, "Biggest moves in the last 24 hours", parts, empty)
 
@@ -182,7 +187,7 @@ def closing(asked: Invocation) -> str:
     if found["matched"] > len(parts):
         title += f": the first {len(parts)} of {found['matched']}"
     empty = f"I found no market that closes in the next {CLOSING_DAYS} days."
-    return _list(found, title, parts, empty)
+    return _list(found, title, parts, empty, by_trades=False)
 
 
 # `/delphi quote AMOUNT WORDS`

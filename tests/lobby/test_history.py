@@ -10,7 +10,7 @@ from hermes_gensyn_delphi.lobby.message import Conversation
 from lobby_rig import calls
 from waiting import wait_until
 
-ROOMY = "roles.guest = { turns_per_minute = 99, turns_per_day = 99 }"
+ROOMY = "roles.guest = { turns_per_minute = 99, turns_per_day = 99, tokens_per_day = 1_000_000 }"
 
 
 def on_disk(bot):
@@ -44,7 +44,7 @@ def test_fiftieth_question_costs_at_most_twice_the_fifth(bot, text):
         bot.model.script += [calls(("delphi_compute_edge", {})), answer]
         bot.say("ann", question)
     costs = [event["tokens"] for event in bot.events("turn")]
-    assert len(costs) == 50 and costs[49] <= 2 * costs[4]
+    assert len(costs) == 50 and all(costs) and costs[49] <= 2 * costs[4]
 
 
 def test_new_forgets_this_conversation_at_once_and_leaves_no_trace(bot):
