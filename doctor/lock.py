@@ -131,6 +131,7 @@ def _services(settings: Settings, policy: Policy) -> Iterator[str]:
 
 def _network(network: Network, policy: Policy) -> Iterator[str]:
     yield f"chain {network.chain_id}"
+    yield f"logs at-most {network.log_blocks} blocks"
     yield f"links https://{network.app_host}"
     yield f"links {network.keys_url}"
     for route, endpoint in endpoints(network).items():

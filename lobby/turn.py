@@ -27,7 +27,7 @@ from .services import Services
 from .toolbox import Toolbox
 
 MAX_REPLY_TOKENS = 3000
-FIRST_QUESTION_TOKENS = 7500  # about what one reserves, with a guest's tools
+FIRST_QUESTION_TOKENS = 5000  # about what one reserves, with a guest's tools
 MAX_REPLY_CHARACTERS = 16_000  # for a provider that takes no cap
 MAX_QUOTED_CHARACTERS = 1000
 MAX_CALLS_PER_STEP = 8
@@ -66,6 +66,7 @@ class Turn:
         self._started = time.monotonic()
         self._steps, self._usage = 0, Usage(0, 0, 0)
         self._cost: int | None = None  # It stays None where nothing is priced.
+        self._is_recorded = False
 
     def run(self, refuse: Callable[[Denial], Outcome]) -> Outcome:
         """Answers, or has `refuse` say why not. Either way there is one audit event."""
@@ -80,6 +81,11 @@ class Turn:
             if not self._job.stopped:
                 self._job.channel.refuse(NO_ANSWER)
             return self._job.stopped or Outcome.LATER
+        except Exception:
+            # The lobby reports the fault, but only this turn knows what it had cost by then.
+            if self._steps and not self._is_recorded:
+                self._record(Failure("internal", NO_ANSWER, reason="fault"))
+            raise
 
     def _answer(self) -> Outcome:
         services, job = self._services, self._job
@@ -164,6 +170,7 @@ class Turn:
         return answer
 
     def _record(self, failure: Failure | None, **fields: str) -> None:
+        self._is_recorded = True
         effective = self._services.runtime.policies.current()
         audit.note(
             effective.policy,

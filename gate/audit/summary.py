@@ -201,7 +201,7 @@ def _is_within(event: _Event, since: datetime | None, until: datetime | None) ->
 
 def _is_about(event: _Event, callers: Collection[str]) -> bool:
     """A change is about the one who made it, and the one whom it names."""
-    people = filter(None, (event.caller, event.change and event.change.get("target")))
+    people = filter(None, (event.caller, (event.change or {}).get("target")))
     return not callers or any(x in callers or f"{x.partition(':')[0]}:*" in callers for x in people)
 
 

@@ -154,7 +154,7 @@ def test_a_broken_policy_fails_with_its_line_and_the_other_checks_still_run(oper
 def test_it_says_what_strangers_can_spend_in_a_day(operator):
     operator.policy("[roles.guest]\nper_day = 50\npool_per_day = 18000")
     operator.report()
-    for figure in ("50 requests a day", "all of them 18,000", "2,000 stay for the owner"):
+    for figure in ("50 requests a day", "all of them 18,000", "5,000 stay for the owner"):
         assert figure in operator.details["quota.guests"]
 
 
@@ -320,7 +320,7 @@ ADDED = f'[[networks.testnet.deployments]]\npricing = "dpm"\nfactory = "0x{"1" *
         ("overrides", 'networks.mainnet.rpc_url = "https://rpc.example.org"'),
         ("overrides", f'{ADDED}gateway = "0x{"2" * 40}"\n[doctor]\naccept = ["hermes"]'),
         ("certificates", "version = 1"),
-        ("policy.owner_share_per_day", "roles.guest.pool_per_day = 20000"),
+        ("policy.owner_share_per_day", "limits.per_day = 15000"),
         ("policy.chat_share_per_minute", "chat.pool_per_minute = 500"),
         ("policy.open_wallet", 'roles.guest.scopes = ["markets", "own_wallet"]'),
         ("policy.wide_owner", '[callers]\n"irc:*" = "owner"'),

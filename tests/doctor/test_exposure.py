@@ -383,6 +383,19 @@ def test_public_bot_is_told_its_cost_and_what_it_lacks(audit):
     assert audit.after(checks["audit"])["audit"].status == "pass"
 
 
+def test_with_prices_it_says_the_most_that_a_day_can_cost(audit):
+    policy = """
+    gateway = { public = ["telegram"], price = { input = 3, output = 15 } }
+    roles = { member.pool_spend_per_day = 20, unused = {} }
+    callers."telegram:7" = "member"
+    """
+    detail = audit(BOT, ENABLED, policy)["spend"].detail
+    assert "at most 95.00 a day, and 2,850.00 in 30 days: guest 75.00, by pool_tokens" in detail
+    assert "at most 20.00" in audit(BOT, ENABLED, policy.replace("public", "guard"))["spend"].detail
+    check = audit(BOT, ENABLED, policy.replace("= 20", "= 0.01"))["spend.member"]
+    assert check.status == "warn" and "spend.member" not in audit.after(check)
+
+
 def test_name_that_a_door_needs_and_hermes_lacks_fails(audit, monkeypatch):
     assert audit(CLOSED, ENABLED, GUARDED)["doors"].status == "pass"
     renamed = host.PrivateName("_since_renamed", "gateway/run*.py", "telegram")

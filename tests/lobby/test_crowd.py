@@ -139,12 +139,12 @@ def test_model_that_never_stops_calling_tools_is_stopped(bot):
 
 def test_turns_in_flight_do_not_pass_the_pool(bot):
     bot.policy("roles.guest.pool_tokens_per_day = 30000")
-    bot.model.usage = Usage(4000, 0, 2000)
+    bot.model.usage = Usage(2000, 0, 2000)
     bot.model.hold()
     posts = [bot.post(f"u{n}") for n in range(16)]
     wait_until(lambda: len(bot.model.requests) + sum(x.done.done() for x in posts) == 16)
     bot.model.release()
-    assert 0 < sum(post.text == "ok" for post in posts) * 6000 <= 30_000
+    assert 0 < sum(post.text == "ok" for post in posts) * 4000 <= 30_000
     assert "This bot has reached its limit" in {x.text[:30] for x in posts}
 
 
@@ -202,7 +202,7 @@ def test_turns_and_tokens_survive_kill_9_with_no_server(bot, environ):
     assert ended.returncode == -signal.SIGKILL
     bot.policy("roles.guest.turns_per_day = 2")
     assert "reached your limit" in bot.say("ann")
-    bot.policy("roles.guest.pool_tokens_per_day = 10000")  # The lost request stays reserved.
+    bot.policy("roles.guest.pool_tokens_per_day = 8000")  # The lost request stays reserved.
     assert "reached its limit" in bot.say("bob") and not bot.model.requests
 
 
@@ -213,9 +213,13 @@ def test_valkey_shares_turns_between_machines_and_its_outage_closes_the_lobby(
     other = lobby_rig.Bot({**environ, "HERMES_HOME": str(tmp_path / "other")})
     with ValkeyServer(tmp_path) as valkey:
         for each in (bot, other):
-            each.policy(f'limits.store = "{valkey.url}"\nroles.guest.turns_per_day = 1')
+            each.policy(
+                f'limits.store = "{valkey.url}"\ngateway.price = {{ input = 100, output = 100 }}\n'
+                "roles.guest = { turns_per_day = 1, pool_spend_per_day = 1 }"
+            )
         assert bot.say("ann") == "ok" and "reached your limit" in other.say("ann")
         assert "100 of 5,000,000 tokens" in other.owner("stats")
+        assert "0.01 of 1.00 in money" in other.owner("stats")
         valkey.kill()
         assert bot.post("bob").outcome is Outcome.LATER and len(bot.model.requests) == 1
     other.close()

@@ -8,6 +8,7 @@ from hermes_gensyn_delphi.gate import money
 from hermes_gensyn_delphi.gate.budgets import Unit
 from hermes_gensyn_delphi.gate.quota import Quotas
 from hermes_gensyn_delphi.lobby.model import ProviderError, Usage
+from hermes_gensyn_delphi.lobby.turn import FIRST_QUESTION_TOKENS
 from hermes_gensyn_delphi.policy.decide import decide
 from hermes_gensyn_delphi.policy.file import parse
 from lobby_rig import calls
@@ -37,7 +38,7 @@ def test_each_kind_of_token_has_its_price_and_a_new_price_rewrites_no_history(bo
     bot.policy(PRICE.replace("15.0", "99"))
     stats = bot.owner("stats")
     assert "Cost: 0.09, without 15,000 tokens that had no price" in stats
-    assert "- guest: 0.06\n- member: 0.03" in stats and "cost 0.06, refused 0" in stats
+    assert "- guest: 0.06\n- member: 0.03" in stats and "cost 0.06, refused" in stats
     assert main(["audit", "--json"], bot.settings) == 0
     summary = json.loads(capsys.readouterr().out)
     kinds = [summary[f"{kind}_tokens"] for kind in ("input", "cached", "output")]
@@ -72,7 +73,7 @@ def test_a_refusal_or_a_failed_request_keeps_neither_money_nor_tokens(bot):
     bot.policy(capped(1))
     bot.model.script.append(ProviderError("HTTP 500"))
     assert "could not answer" in bot.say("bob")
-    bot.policy(capped(1, "roles.guest.tokens_per_day = 9000000"))
+    bot.policy(capped(1, "roles.guest.tokens_per_day = 9000000"))  # so that the pool is the least
     assert (left(bot, Unit.MONEY), left(bot, Unit.TOKENS)) == (1_000_000, 5_000_000)
 
 
@@ -84,6 +85,21 @@ def test_a_missing_or_false_figure_is_priced_by_the_bytes(bot, usage):
     cost = money.millionths(bot.events("turn")[-1]["cost"])
     assert cost == 1_000_000 - left(bot, Unit.MONEY)
     assert cost == pytest.approx(len(bot.model.last) / 4 * 3, rel=0.15)
+
+
+def test_a_turn_that_ends_in_a_fault_is_still_in_the_cost(bot):
+    bot.policy(PRICE)
+    bot.model.usage = USAGE
+    bot.model.script += [calls(("delphi_compute_edge", {})), KeyError("a fault")]
+    assert "cannot answer" in bot.say("ann") and "Cost: 0.03\n" in bot.owner("stats")
+
+
+def test_doctor_and_the_manual_know_what_a_first_question_reserves(bot):
+    bot.policy("roles.guest.tokens_per_day = 9000000")
+    bot.model.hold()
+    bot.post("ann")
+    bot.model.wait_for()
+    assert 5_000_000 - left(bot, Unit.TOKENS) == pytest.approx(FIRST_QUESTION_TOKENS, rel=0.1)
 
 
 def test_a_raid_cannot_spend_the_days_money_at_once(tmp_path):

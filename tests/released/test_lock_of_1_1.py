@@ -15,14 +15,17 @@ def test_it_opens_and_shows_each_old_address_beside_the_new(tmp_path, capsys):
     def compared():
         capsys.readouterr()
         main(["doctor", "--json", "--expect", lock], settings)
-        return next(x for x in json.loads(capsys.readouterr().out)["checks"] if x["id"] == "lock")
+        checks = json.loads(capsys.readouterr().out)["checks"]
+        return [x for x in checks if x["id"].startswith("lock")]
 
-    check = compared()
+    check, partial = compared()
+    assert (partial["id"], partial["status"]) == ("lock.partial", "warn")
+    assert " access " not in check["detail"] and "rpc eth_getLogs" in check["detail"]
     assert (check["status"], check["fix"].split("\n")[-1]) == (
         "fail",
         f"hermes-gensyn policy lock {lock}",
     )
-    assert check["detail"].split("\n")[1:] == [
+    assert [x for x in check["detail"].split("\n") if "https://" in x] == [
         "+ network competition-testnet links https://api-access.delphi.fyi/",
         "- network competition-testnet links https://delphi-api-access.gensyn.ai/",
         "- network mainnet links https://app.delphi.fyi",
@@ -33,4 +36,4 @@ def test_it_opens_and_shows_each_old_address_beside_the_new(tmp_path, capsys):
         "- network testnet links https://delphi-api-access.gensyn.ai/",
     ]
     assert main(["policy", "lock", lock], settings) == 0
-    assert compared()["status"] == "pass"
+    assert [x["status"] for x in compared()] == ["pass"]

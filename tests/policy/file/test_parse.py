@@ -79,7 +79,7 @@ def test_a_custom_role_starts_with_no_more_than_a_guest():
 
 def test_pools_together_leave_the_owner_a_share():
     text = '[roles.friend]\n[callers]\n"a:1" = "friend"\n[limits]\nper_minute = {}'
-    assert read(text.format(30)).non_owners == Rate(20, 15000)
+    assert read(text.format(30)).non_owners == Rate(20, 30000)
     assert read(text.format(300)).non_owners.per_minute == 200
 
 
@@ -273,7 +273,7 @@ def test_a_damaged_file_gives_a_policy_or_a_policy_error(edits):
     ("text", "code"),
     [
         ("[limits]\nper_minute = 20", "owner_share_per_minute"),
-        ("[roles.guest]\npool_per_day = 20000", "owner_share_per_day"),
+        ("limits.per_day = 20000\nroles.guest.pool_per_day = 20000", "owner_share_per_day"),
         ("[chat]\npool_per_minute = 20", "chat_share_per_minute"),
         ('[roles.guest]\nscopes = ["own_wallet"]', "open_wallet"),
         ('[callers]\n"slack:*" = "owner"', "wide_owner"),
