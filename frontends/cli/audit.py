@@ -183,6 +183,8 @@ def _change(change: dict[str, str | None]) -> dict[str, str]:
         "until": "until {}",
         "was": "(was {})",
     }
+    if change["action"] == "block":
+        del forms["role"]  # It is always "blocked".
     words = [form.format(change[name]) for name, form in forms.items() if change[name]]
     by = f"{change['by']} ({change['user']})" if change["user"] else str(change["by"])
     return {"time": str(change["time"])[:16], "by": by, "change": " ".join(words)}
