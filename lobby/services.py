@@ -66,3 +66,4 @@ class Command(NamedTuple):
     takes: str = ""  # its words, as the help shows them. In [brackets] they may be left out
     for_owners: bool = False
     in_groups: bool = False  # whether an owner's command also works where others read it
+    anywhere: bool = False  # it also works in a group where Hermes, not a door, names the sender

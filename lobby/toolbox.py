@@ -15,11 +15,10 @@ from ..policy.file import GUEST, Policy
 from ..policy.grants import Scope
 from ..policy.untrusted import Untrusted
 from ..tools.catalog import TOOLS
-from . import brief
+from . import brief, watch_tool
 from .message import Message
 from .model import Json, ToolCall
 from .services import Services
-from .watches import tools as watch_tools
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ class Toolbox:
         bridged = delphi.bridges.offered_to(policy, role) if role.bridges and policy.bridges else ()
         ours = [*brief.schemas_for(who.scopes), *bridged]
         self._ours = {schema["name"]: schema for schema in ours}
-        self._watches = {x["name"]: x for x in watch_tools.schemas(policy, who)}
+        self._watches = {x["name"]: x for x in watch_tool.schemas(policy, who)}
         others = toolsets.schemas(role.toolsets) if toolsets and role.toolsets else ()
         taken = {*TOOLS, *self._ours, *self._watches}
         self._others = {x["name"]: x for x in others if x["name"] not in taken}
@@ -60,7 +59,7 @@ class Toolbox:
         failure = None
         try:
             if call.name in self._watches:
-                result = watch_tools.call(self._services, self._message, name, sent)
+                result = watch_tool.call(self._services, self._message, name, sent)
             else:
                 result = {"ok": True, "tool": name, "content": self._run(call.name, sent).as_dict()}
         except Failure as error:

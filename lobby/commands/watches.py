@@ -6,10 +6,11 @@ from concurrent.futures import Future
 from typing import Any
 
 from ...policy.denials import Failure
+from .. import watch_tool
 from ..markets import find_market, named_outcome, search
 from ..message import Delivery, Recipient
 from ..services import Command, Invocation
-from ..watches import tools, wording
+from ..watches import wording
 from ..watches.store import Setter, Watch
 
 _SIDES: dict[str, Any] = {
@@ -37,7 +38,7 @@ def watch(asked: Invocation) -> str:
     typed = _LINE.search(words)
     line = side = None
     if typed and typed["sign"] and (typed["side"] or not typed.start()):
-        words, line = words[: typed.start()], tools.threshold(typed["number"])
+        words, line = words[: typed.start()], watch_tool.threshold(typed["number"])
         side = _SIDES.get((typed["side"] or "").lower())
     if not words:
         raise Failure("invalid_argument", "Name a market, as in: /delphi watch fed cut above 80%")
@@ -45,7 +46,8 @@ def watch(asked: Invocation) -> str:
         _require_in_question(asked, words[: typed.start()], typed["number"])
     row = find_market(services.delphi, caller, words)
     to = asked.message.sender if asked.message else Recipient.person(caller.id)
-    made = tools.set_watch(services, Setter(caller, to), row, named_outcome(row, words), line, side)
+    outcome = named_outcome(row, words)
+    made = watch_tool.set_watch(services, Setter(caller, to), row, outcome, line, side)
     if asked.direct:
         return wording.confirmation(made)
 
@@ -53,7 +55,7 @@ def watch(asked: Invocation) -> str:
         if done.result() is Delivery.CLOSED and asked.channel:
             asked.channel.say(_NO_DIRECT_CHAT)
 
-    done = tools.confirm_in_private(services, made)
+    done = watch_tool.confirm_in_private(services, made)
     if done.done() and done.result() is Delivery.CLOSED:
         return _NO_DIRECT_CHAT
     done.add_done_callback(tell_if_closed)
@@ -77,13 +79,14 @@ def _require_in_question(asked: Invocation, words: str, number: str) -> None:
 
 def watches(asked: Invocation) -> str:
     if not asked.direct:
-        return tools.IN_PRIVATE
+        return watch_tool.IN_PRIVATE
     services = asked.services
     theirs = services.watches.of(asked.caller.id)
     if not theirs:
         return "You have no watch. To set one: /delphi watch fed cut above 80%"
-    live = {each.id for each in services.watches.within_limit(asked.caller)}
-    entries, room = [], _LISTED_CHARACTERS
+    live = {each.id for each, _ in services.watches.not_on_hold(theirs)}
+    entries: list[str] = []
+    room = _LISTED_CHARACTERS
     for each in theirs:
         entry = _entry(each, is_live=each.id in live)
         if (room := room - len(entry) - 2) < 0:

@@ -2,7 +2,7 @@
 
 `rules` says what is news to a watch, and `store` keeps the watches and what is yet to be sent.
 `watcher` adds and removes them, as `access` allows, and reads their markets through `reading`.
-`wording` and `digest` write the texts, and `sender` delivers them. `tools` is for the model.
+`wording` and `digest` write the texts, and `sender` delivers them.
 """
 
 FILE_NAME = "watches.db"

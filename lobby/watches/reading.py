@@ -7,7 +7,7 @@ the role of the people who watch, so that each role's pool pays for its own peop
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from ...delphi.chain.odds import FUNCTIONS, Odds, read_odds
 from ...delphi.values import to_decimal
@@ -40,7 +40,8 @@ class ReadOdds:
     wanted: Mapping[str, int]  # the most urgent first
     others: Mapping[str, int]  # These only fill the room that is left in the last request.
     found: dict[str, Reading] = field(default_factory=dict)
-    is_cut_short: bool = False  # whether the quota ended before `wanted` did
+    # Why some of `wanted` were not asked for: the round had had its requests, or a quota is spent.
+    stopped_by: Literal["round", "quota"] | None = None
     name: str = "watches"
 
     def parse(self, sent: object) -> None:
@@ -61,5 +62,5 @@ class ReadOdds:
                 probabilities = tuple(Decimal(to_decimal(x)) for x in odds.probabilities)
                 self.found[address] = Reading(odds.state.status, probabilities, odds.state.winner)
             elif odds.extras.get("reason") == "no_quota":
-                self.is_cut_short = True
+                self.stopped_by = "quota" if call.requests_left else "round"
         return {}

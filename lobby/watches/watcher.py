@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from decimal import Decimal
 from functools import partial
@@ -35,7 +35,8 @@ from .sender import Sender
 from .store import Digest, Setter, Store, Watch
 
 ROUND_SECONDS = 60.0
-RETRY_SECONDS = 10.0  # for markets that a round could not begin to read
+RETRY_SECONDS = 10.0  # for markets that a quota or a queue kept a round from
+DIGEST_TRIES = 3  # for a whole one. On a quiet bot, one call may not reach every market's trades
 DIGEST_RETRY_SECONDS = 300.0
 TICK_SECONDS = 1.0
 LOCK_FILE = "watches.lock"
@@ -58,7 +59,7 @@ class Watches:
         self._starting, self._reading, self._sending = forks.Lock(), forks.Lock(), forks.Lock()
         self._claim: int | None = None
         self._tried_at: dict[str, float] = {}  # by market
-        self._digest_tried_at: dict[int, float] = {}
+        self._digest_tries: dict[int, tuple[int, float]] = {}  # how many, and when the next is
 
     def add(
         self,
@@ -123,11 +124,14 @@ class Watches:
         with self._store.open(write=False) as rows:
             return rows.watches(caller)
 
-    def within_limit(self, caller: Caller) -> list[Watch]:
-        """Those of theirs that are not on hold."""
-        effective = self._runtime.policies.current()
-        limit, network = allowed(effective, effective.person(caller)), self._network
-        return [each for each in self.of(caller.id)[:limit] if each.market.network == network]
+    def not_on_hold(self, watches: Iterable[Watch]) -> Iterator[tuple[Watch, Allow]]:
+        """Someone who has moved to a smaller role keeps all of theirs, but only the oldest run."""
+        effective, network, counts = self._runtime.policies.current(), self._network, Counter[str]()
+        for watch in watches:
+            who = effective.person(watch.setter.caller)
+            counts[who.caller.id] += 1
+            if watch.market.network == network and counts[who.caller.id] <= allowed(effective, who):
+                yield watch, who
 
     def remove(self, caller: str, number: int) -> None:
         watch = next((each for each in self.of(caller) if each.number == number), None)
@@ -253,26 +257,21 @@ class Watches:
         """
         if effective.problem:
             return []
-        network, counts, kept = self._network, Counter[str](), []
+        kept = []
         with self._store.open() as rows:
             for watch in rows.watches():
-                who, market = effective.person(watch.setter.caller), watch.market
-                limit = allowed(effective, who)
-                if not limit or market.address in effective.policy.hidden:
+                is_hidden = watch.market.address in effective.policy.hidden
+                if is_hidden or not allowed(effective, effective.person(watch.setter.caller)):
                     rows.remove_watch(watch.id)
-                    continue
-                # Someone who has moved to a smaller role keeps the rest, but those are on hold.
-                counts[who.caller.id] += 1
-                is_live = market.network == network and watch.state.status not in ENDED
-                if is_live and counts[who.caller.id] <= limit:
-                    kept.append((watch, who))
+                elif watch.state.status not in ENDED:
+                    kept.append(watch)
             for each in rows.digests():
                 if not effective.person(each.setter.caller).is_owner:
                     rows.remove_digest(each.id)
-        return kept
+        return list(self.not_on_hold(kept))
 
     def _round(self, only: set[str] | None = None) -> set[str]:
-        """Reads each watched market. Gives those for which not even a request could be sent."""
+        """Reads each watched market. Gives those that a quota or a queue kept it from."""
         with self._reading:
             effective = self._runtime.policies.current()
             watched = self._in_force(effective)
@@ -304,18 +303,22 @@ class Watches:
         others: Mapping[str, int],
         found: dict[str, Reading],
     ) -> bool:
-        """Adds to `found`. False if the call was refused for now, which has cost nothing."""
+        """Adds to `found`. False if a quota or a queue is in the way, which may soon pass."""
         read = ReadOdds(wanted, {x: n for x, n in others.items() if x not in wanted})
         result = self._delphi.run(read, None, payer(effective, who))
         found |= read.found
         self._tried_at |= dict.fromkeys(read.found, self.clock())
-        if read.is_cut_short:
-            text = (
-                f"The role {who.role} watches more markets than its quota can read each minute, so"
-                f" some alerts are late. Raise pool_per_minute under [roles.{who.role}]."
-            )
+        fix = f"under [roles.{who.role}]"
+        if read.stopped_by == "round":
+            trouble = f"too many markets to read each minute. Raise pool_per_minute {fix}."
+        elif result.get("limit") == "watches_per_day":
+            trouble = f"they have had their half of the day's pool. Raise pool_per_day {fix}."
+        else:  # The owner hears of an outage upstream as it is.
+            trouble = "" if result.get("retryable", True) else result["message"]
+        if trouble:
+            text = f"Alerts for the role {who.role} are late: {trouble}"
             self._runtime.alert(f"watches of {who.role}", text, DAY)
-        return result.get("error_type") != "rate_limited"
+        return read.stopped_by != "quota" and result.get("error_type") != "rate_limited"
 
     def _apply(self, read_for: set[int], found: Mapping[str, Reading]) -> None:
         if not found or self._closed.is_set():
@@ -342,22 +345,30 @@ class Watches:
         with self._store.open(write=False) as rows:
             due = [each for each in rows.digests() if each.due <= now]
         for each in due:
-            is_held = effective.policy.gateway.paused and not each.setter.to.direct
-            if is_held or now < self._digest_tried_at.get(each.id, 0) + DIGEST_RETRY_SECONDS:
-                continue
-            text = None
-            if (now - each.due) % DAY <= digest.LATEST_SECONDS:
-                self._digest_tried_at[each.id] = now
-                result = self._delphi.run(digest.READ_DIGEST, {}, each.setter.caller)
-                if not result["ok"]:
-                    trouble = f"The daily digest is late: {result['message']}"
-                    self._runtime.alert("digest", trouble, DAY)
-                    continue
-                text = digest.text(result)
-            with self._store.open() as rows:
-                if rows.set_due(each.id, _next(each.due % DAY, now)) and text:
-                    rows.add_notice(text, now, digest=each.id)
-            self._news.set()
+            if each.setter.to.direct or not effective.policy.gateway.paused:
+                self._write_digest(each, now)
+
+    def _write_digest(self, due: Digest, now: float) -> None:
+        tries, again_at = self._digest_tries.get(due.id, (0, 0))
+        if now < again_at:
+            return
+        text = None
+        if (now - due.due) % DAY <= digest.LATEST_SECONDS:
+            is_early = (tries := tries + 1) < DIGEST_TRIES
+            wait = ROUND_SECONDS if is_early else DIGEST_RETRY_SECONDS
+            self._digest_tries[due.id] = tries, now + wait
+            result = self._delphi.run(digest.READ_DIGEST, {}, due.setter.caller)
+            if not result["ok"]:
+                self._runtime.alert("digest", f"The daily digest is late: {result['message']}", DAY)
+                return
+            if is_early and not result["complete"]:
+                return
+            text = digest.text(result)
+        self._digest_tries.pop(due.id, None)
+        with self._store.open() as rows:
+            if rows.set_due(due.id, _next(due.due % DAY, now)) and text:
+                rows.add_notice(text, now, digest=due.id)
+        self._news.set()
 
 
 def _outcomes(watches: Iterable[Watch]) -> dict[str, int]:

@@ -72,7 +72,8 @@ class Telegram(Chat):
             message["chat"]["is_forum"] = True
         if first := re.match(r"[/@][\w@]+", text):
             entity = "bot_command" if text[0] == "/" else "mention"
-            message["entities"] = [{"type": entity, "offset": 0, "length": first.end()}]
+            opening = {"type": entity, "offset": 0, "length": first.end()}
+            message["entities"] = [opening, *fields.get("entities", ())]
         post = Post(self, group or user, str(message["message_id"]), len(self._events))
         self.update(**{kind: message})
         return post

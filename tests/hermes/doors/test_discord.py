@@ -203,6 +203,16 @@ class TestPublicBot:
         discord.blockers.clear()
         scene.rewrite_policy(before)
 
+    def test_owner_can_name_someone_by_a_reply_or_a_mention(self, scene):
+        discord, before, replied, named = scene.chat, scene.policy.read_text(), "8001", "8002"
+        spam = discord.post(replied, "spam", channel=CHANNEL).payload
+        discord.post(OWNER, "/delphi block", group=CHANNEL, reply_to=spam).reply(replied)
+        discord.slash(OWNER, "delphi", channel=CHANNEL, args=f"block <@{named}>").reply(named)
+        added = set(tomlkit.parse(scene.policy.read_text())["callers"])
+        added -= set(tomlkit.parse(before)["callers"])
+        assert added == {f"discord:{replied}", f"discord:{named}"}
+        scene.rewrite_policy(before)
+
     def test_mention_of_the_bots_role_is_answered(self, scene):
         script, _ = scene.turn(scene.guest(), "here", text=f"<@&{BOT_ROLE}> {{}}", channel=CHANNEL)
         assert BOT_ROLE + ">" not in asked(script)

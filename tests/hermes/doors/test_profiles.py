@@ -1,7 +1,11 @@
 """One real gateway with several profiles: each is guarded by its own policy, or not at all."""
 
+import time
+from contextlib import closing
+
 import pytest
 from guest_checks import Scene
+from hermes_gensyn_delphi.lobby.watches.store import Store
 from hermes_model import Model
 from hermes_run import Hermes
 from hermes_telegram import BOT, OWNER, Telegram
@@ -71,6 +75,15 @@ def test_each_profile_has_its_own_owner_and_lobby(hermes, platform):
 
 def test_routed_chat_is_answered_by_the_lobby_of_the_profile_that_it_is_routed_to(hermes):
     assert answerer(hermes, hermes.bots["first"], "1001", group=SHOP) == "lobby-of-second"
+
+
+def test_routed_chat_gets_its_digest_from_the_bot_that_is_in_it(hermes):
+    bot = hermes.bots["first"]
+    bot.post(BOB, "/delphi digest 09:00", group=SHOP).reply("daily")
+    with closing(Store(hermes.profiles["second"].data)) as store, store.open() as rows:
+        rows.add_notice("The digest", time.time(), digest=rows.digests()[0].id)
+    bot.wait_for(("text", SHOP, "The digest"))
+    assert not hermes.bots["second"].sent("text", SHOP)
 
 
 def test_route_to_an_unguarded_profile_does_not_lead_around_the_bots_own_guard(hermes):

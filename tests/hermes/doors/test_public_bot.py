@@ -167,6 +167,23 @@ def test_chart_and_alert_go_through_any_adapter(scenes):
     post.reply("It has moved")
 
 
+def test_owner_can_name_someone_by_a_reply_or_a_mention_but_not_a_channel(scene):
+    def posted_by(user, **more):
+        author = {"id": int(user), "is_bot": False, "first_name": "Ann"}
+        chat = {"id": -1, "type": "supergroup"}
+        return {"message_id": 1, "date": 1, "chat": chat, "from": author, "text": "spam", **more}
+
+    replied, mentioned, shared = (scene.guest() for _ in range(3))
+    channel = posted_by(shared, sender_chat={"id": -5, "type": "channel"})
+    for original in (posted_by(replied), channel):
+        scene.say(OWNER, "/delphi block", group=new_group(), reply_to_message=original)
+    entity = {"type": "text_mention", "offset": 14, "length": 3}
+    entity["user"] = posted_by(mentioned)["from"]
+    scene.say(OWNER, "/delphi block Ann", entities=[entity])
+    callers = tomlkit.parse(scene.policy.read_text())["callers"]
+    assert [f"telegram:{x}" in callers for x in (replied, mentioned, shared)] == [True, True, False]
+
+
 def test_caption_comes_even_if_its_picture_is_refused(scene):
     error = {"error_code": 400, "description": "Bad Request: not enough rights to send photos"}
     scene.chat.refusal = lambda method, fields: error if method == "sendPhoto" else None

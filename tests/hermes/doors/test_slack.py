@@ -282,6 +282,13 @@ def test_alert_uses_its_own_workspace_and_a_chat_that_is_gone_ends_watches(scene
     wait_until(lambda: not scene.watches(guest))
 
 
+def test_owner_can_name_someone_by_a_mention(scene, app):
+    with scene.policy_as(scene.policy.read_text()):
+        app.post(OWNER, "!delphi block <@U8001|ann>", group=new_channel()).reply("U8001")
+        assert '"slack:U8001"' in scene.policy.read_text()
+        assert bot_user() not in scene.policy.read_text()
+
+
 def test_markdown_becomes_mrkdwn(scene):
     said = "## **Odds**\n- **Yes** is *likely*, ~~No~~\n2 * 3 * 4, `**x**`\n```python\n**y**\n```"
     shown = "*Odds*\n\u2022 *Yes* is _likely_, ~No~\n2 * 3 * 4, `**x**`\n```\n**y**\n```"

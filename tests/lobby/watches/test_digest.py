@@ -7,6 +7,7 @@ from hermes_gensyn_delphi.demo import Reply, StandIn, World
 from hermes_gensyn_delphi.gate.budgets import DAY
 from hermes_gensyn_delphi.hermes.doors.discord import DiscordDoor
 from hermes_gensyn_delphi.lobby.message import Delivery
+from hermes_gensyn_delphi.policy.networks import SUBGRAPH_HOST
 from hermes_gensyn_delphi.policy.text.links import count_links
 from lobby_rig import OWNER
 
@@ -73,3 +74,11 @@ def test_digest_waits_out_a_pause_or_an_outage_but_is_never_a_day_late(desk, bot
     desk.run(later=11 * HOUR)
     assert "may not write there" in bot.alerts[-1]
     assert "no digest" in desk.say(OWNER, "digest", group="g")
+
+
+def test_digest_that_lacks_a_source_is_tried_again_and_then_says_so(desk, upstream):
+    desk.move(65, at=upstream.world.now - HOUR)
+    in_an_hour(desk)
+    upstream.intercept = lambda seen: Reply(body=b"<html>") if seen.host == SUBGRAPH_HOST else None
+    assert not desk.run(later=HOUR) and not desk.run(later=61)
+    assert "Some markets could not be read" in desk.run(later=61)["g"][0]

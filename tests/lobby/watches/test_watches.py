@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 from hermes_gensyn_delphi.demo import Reply, samples
 from hermes_gensyn_delphi.gate.budgets import DAY
+from hermes_gensyn_delphi.lobby import watch_tool
 from hermes_gensyn_delphi.lobby.lobby import Lobby
 from hermes_gensyn_delphi.lobby.message import Delivery
-from hermes_gensyn_delphi.lobby.watches import tools
 from hermes_gensyn_delphi.lobby.watches.rules import REST_SECONDS
 from hermes_gensyn_delphi.policy.file.callers import Caller
 from hermes_gensyn_delphi.policy.text.links import count_links
@@ -143,7 +143,7 @@ def test_model_sets_lists_and_removes_the_speakers_own_watch(desk, bot):
     desk.move(65)
     assert list(desk.run()) == ["ann"]
     assert use("ann", {"action": "remove", "number": 1})["ok"] and not desk.count("ann")
-    assert len(json.dumps(tools._SCHEMA, separators=(",", ":"))) < 600
+    assert len(json.dumps(watch_tool._SCHEMA, separators=(",", ":"))) < 600
 
 
 def test_alert_goes_to_the_setter_alone_and_a_group_hears_if_it_cannot(desk, bot):
@@ -291,6 +291,16 @@ def test_more_markets_than_the_quota_reads_take_turns_and_the_owner_is_told(desk
         first = len(desk.run()["ann"])
         assert first < 30 and "Raise pool_per_minute under [roles.guest]" in bot.alerts[-1]
         assert first + sum(len(desk.run().get("ann", ())) for _ in range(2)) == 30
+
+
+def test_owner_is_told_when_watches_have_had_their_half_of_the_day(desk, bot):
+    desk.say("ann", WATCH)
+    bot.policy("roles.guest.pool_per_day = 4")
+    bot.restart()
+    for _ in range(3):
+        desk.run()
+    assert [event["requests"] for event in bot.events("watches")] == [1, 1, 0]
+    assert "Raise pool_per_day under [roles.guest]" in bot.alerts[-1]
 
 
 def test_two_lobbies_of_one_profile_alert_once(desk, bot):

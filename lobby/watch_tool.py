@@ -10,20 +10,20 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...delphi.search.outcomes import outcome_named
-from ...gate.arguments import Arguments
-from ...policy.decide import Allow
-from ...policy.denials import Failure
-from ...policy.file import Policy
-from ...policy.untrusted import Untrusted
-from ..markets import Row, find_market, letter, named_outcome
-from ..message import Delivery, Message
-from ..model import Json
-from ..services import Services
-from . import wording
-from .access import room
-from .store import Setter, Watch
-from .watcher import Side
+from ..delphi.search.outcomes import outcome_named
+from ..gate.arguments import Arguments
+from ..policy.decide import Allow
+from ..policy.denials import Failure
+from ..policy.file import Policy
+from ..policy.untrusted import Untrusted
+from .markets import Row, find_market, letter, named_outcome
+from .message import Delivery, Message
+from .model import Json
+from .services import Services
+from .watches import wording
+from .watches.access import room
+from .watches.store import Setter, Watch
+from .watches.watcher import Side
 
 NAME = "watch"
 IN_PRIVATE = "Ask me that in a direct message, where nobody else reads what you watch."
