@@ -73,6 +73,11 @@ def page(
     return None if body[route] is None else rows(body[route], limit)
 
 
+def is_too_large(failure: Failure) -> bool:
+    """Whether it would recur for the same page, and may not for a smaller one."""
+    return failure.extras.get("reason") in ("too_large", "worker_memory", "worker_cpu")
+
+
 def chain(call: Call, calls: Sequence[ContractCall]) -> dict[ContractCall, Returned]:
     unique = list(dict.fromkeys(calls))
     result = call.read(ChainRead(unique)).get("result")

@@ -1,6 +1,7 @@
 """The exact amounts, strict types and arguments that several Delphi tools share."""
 
 from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, Field, StringConstraints
@@ -21,6 +22,15 @@ def to_decimal(raw: int, digits: int = WAD_DIGITS) -> str:
     whole, fraction = divmod(abs(raw), 10**digits)
     text = f"{whole}.{fraction:0{digits}d}".rstrip("0").rstrip(".")
     return f"-{text}" if raw < 0 else text
+
+
+def to_four_places(wad: int) -> str:
+    """A probability or a change in one, rounded to the nearest."""
+    return to_decimal((wad + WAD // 20_000) // (WAD // 10_000), 4)
+
+
+def to_time(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def to_raw(text: str, digits: int = WAD_DIGITS) -> int:
@@ -44,6 +54,8 @@ def ratio(numerator: int, denominator: int, *, up: bool = False, digits: int = W
 # A type's title states its rule, and is what a refusal tells the caller.
 
 MAX_OUTCOMES = 20  # the contracts' own bound
+DAY = 86_400
+YEAR_10000 = 253_402_300_800  # in Unix seconds: the first time that cannot be written
 
 ADDRESS = r"^0x[0-9a-fA-F]{40}$"
 UINT = r"^(0|[1-9][0-9]{0,77})$"

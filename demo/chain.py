@@ -7,13 +7,22 @@ from typing import Any
 
 from ..policy.networks import MULTICALL, NETWORKS, Deployment, Network
 from .abi import CallData, Revert, array, blob, tuples, words
-from .market import STATUSES, Market
+from .market import STATUSES, Market, Row, digest
 from .pricing import DECIMALS, Fill, Parimutuel
 from .proxy import Reply, Seen
 from .world import Contract, World
 
 # Stands for the gas that a public node allows one call.
 MAX_INNER_CALLS = 4000
+MAX_LOGS = 10_000
+_LOG_BLOCKS = {685685: 100, 685689: 2000}  # what each chain's public RPC takes in one request
+# By pricing model, and by whether it is a buy.
+_TOPICS = {
+    ("dpm", True): "0xfa7962ab2b6f80a99dd191d850488554261d6a3fb6044d8c6d5d60137d02304e",
+    ("dpm", False): "0xa4a0ddf6d668433f9e67bd23ec93ff2ef7256299dfb2628cf5bab9a9c641945d",
+    ("lmsr", True): "0xccf4300c66393f5099fe164e7e8e24e51e5b79afd26a4305fb75f2be69b44645",
+    ("lmsr", False): "0x148825878afbf170d9ef6cafc2213f7744bc7b0d7891a606df0ff24841904660",
+}
 _NO_WINNER = 2**256 - 1
 
 
@@ -37,6 +46,42 @@ class Chain:
         """Raises `Revert`. An address with no code succeeds and returns nothing, as on any EVM."""
         contract = self._code.get(to)
         return contract(data) if contract else b""
+
+    @property
+    def head(self) -> int:
+        return self._world.block
+
+    def header(self, number: int) -> Row | None:
+        if number > self.head:
+            return None
+        moment = self._world.blocks.time_of(number)
+        return {"number": hex(number), "timestamp": hex(moment), "hash": digest(number)}
+
+    def logs(self, gateway: str, topics: list[str], blocks: range) -> list[Row]:
+        """The trades on a gateway whose first topic is one of `topics`, oldest first."""
+        found = sorted(
+            (log, topic)
+            for market in list(self._world.markets.values())
+            if (market.deployment.gateway, market.network.chain_id) == (gateway, self.id)
+            for log in market.logs
+            if log.block in blocks
+            and (topic := _TOPICS[market.deployment.pricing, log.buy]) in topics
+        )
+        time_of, timed = self._world.blocks.time_of, self._world.log_times
+        return [
+            {
+                "address": gateway,
+                "topics": [topic, *(f"0x{word:064x}" for word in log.indexed)],
+                "data": f"0x{words(*log.data).hex()}",
+                "blockNumber": hex(log.block),
+                "blockHash": digest(log.block),
+                "transactionHash": digest("log", log.order),
+                "logIndex": hex(log.order),
+                "removed": False,
+                **({"blockTimestamp": hex(time_of(log.block))} if timed else {}),
+            }
+            for log, topic in found
+        ]
 
     def _multicall(self, data: bytes) -> bytes:
         match data[:4].hex():
@@ -130,9 +175,10 @@ _MARKET_CALLS: dict[str, Callable[[Market, CallData], bytes]] = {
 }
 
 
-# The JSON-RPC endpoint: `eth_call` and `eth_chainId`, alone or in a batch.
+# The JSON-RPC endpoint: calls, logs, block headers and the chain's id, alone or in a batch.
 
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
+_QUANTITY = re.compile(r"0x(0|[1-9a-f][0-9a-f]{0,15})")
 _BYTES = re.compile(r"0x(?:[0-9a-fA-F]{2})*+")
 
 
@@ -153,7 +199,13 @@ def _outcome(chain: Chain, message: dict[str, Any]) -> dict[str, Any]:
             return {"result": hex(chain.id)}
         case {"jsonrpc": "2.0", "method": "eth_call", "params": [dict(call), "latest"]}:
             return _call(chain, str(call.get("to")), str(call.get("data")))
-        case {"method": "eth_call"}:
+        case {"jsonrpc": "2.0", "method": "eth_getLogs", "params": [dict(wanted)]}:
+            return _logs(chain, wanted)
+        case {"jsonrpc": "2.0", "method": "eth_getBlockByNumber", "params": [str(tag), False]} if (
+            number := _block(chain, tag)
+        ) is not None:
+            return {"result": chain.header(number)}
+        case {"method": "eth_call" | "eth_getLogs" | "eth_getBlockByNumber"}:
             return _error(-32602, "invalid params")
     return _error(-32601, "method not found")
 
@@ -168,6 +220,26 @@ def _call(chain: Chain, to: str, data: str) -> dict[str, Any]:
     except OutOfGas:
         return _error(-32000, "out of gas")
     return {"result": f"0x{result.hex()}"}
+
+
+def _block(chain: Chain, tag: object) -> int | None:
+    if tag == "latest":
+        return chain.head
+    return int(tag, 16) if isinstance(tag, str) and _QUANTITY.fullmatch(tag) else None
+
+
+def _logs(chain: Chain, wanted: dict[str, Any]) -> dict[str, Any]:
+    """Only a filter on one address and the first topic is modelled."""
+    first, last = (_block(chain, wanted.get(end, "latest")) for end in ("fromBlock", "toBlock"))
+    if first is None or last is None or not first <= last <= chain.head:
+        return _error(-32602, "invalid block range")
+    if last - first >= _LOG_BLOCKS[chain.id]:
+        return _error(-32602, f"query exceeds max block range {_LOG_BLOCKS[chain.id]}")
+    match wanted:
+        case {"address": str(gateway), "topics": [list(topics)]}:
+            logs = chain.logs(gateway.lower(), topics, range(first, last + 1))
+            return {"result": logs} if len(logs) <= MAX_LOGS else _error(-32602, "too many logs")
+    return _error(-32602, "invalid params")
 
 
 def _error(code: int, message: str, **more: str) -> dict[str, Any]:

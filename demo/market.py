@@ -1,13 +1,15 @@
 """One market. Its API row, its chain state and its events all come from the same trades."""
 
 import hashlib
+import itertools
 import json
+import math
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ..policy.networks import Deployment, Network
 from .abi import Revert
@@ -16,6 +18,7 @@ from .pricing import DECIMALS, WAD, Curve, Parimutuel
 DAY = 86_400
 STATUSES = ("open", "awaiting_settlement", "settled", "expired", "failed")
 _GENESIS = 1_735_689_600
+_LOG_ORDER = itertools.count()
 
 Whole = int | str
 Row = dict[str, Any]
@@ -35,8 +38,52 @@ def address(*parts: object) -> str:
     return digest(*parts)[:42]
 
 
-def block_at(moment: int) -> int:
-    return (moment - _GENESIS) // 2
+class Blocks:
+    """The chain's blocks. New ones appear only as trades need them, so a quiet chain stands still.
+
+    `seconds` is the time between two blocks.
+    """
+
+    def __init__(self, now: int, seconds: Whole = 2) -> None:
+        self._paces = [(_GENESIS, 0, Fraction(seconds))]  # each from a time and a block on
+        self._latest = now
+        self._head = self.at(now)
+        self._shown = -1
+
+    def change_pace(self, moment: int, seconds: Whole) -> None:
+        """Blocks take this long from `moment` on. Call it before any trade."""
+        block = self.at(moment)
+        self._paces.append((self.time_of(block), block, Fraction(seconds)))
+        self._head = self.at(self._latest)
+
+    def at(self, moment: int) -> int:
+        start, first, pace = max((p for p in self._paces if p[0] <= moment), default=self._paces[0])
+        return first + (moment - start) // pace
+
+    def time_of(self, block: int) -> int:
+        start, first, pace = max((p for p in self._paces if p[1] <= block), default=self._paces[0])
+        return start + math.ceil((block - first) * pace)
+
+    def head(self) -> int:
+        self._shown = self._head
+        return self._head
+
+    def include(self, moment: int) -> int:
+        """The block of a trade. A new trade never joins a block that a client has been shown."""
+        if moment < self._latest:
+            return self.at(moment)
+        self._latest, self._head = moment, max(self.at(moment), self._head, self._shown + 1)
+        return self._head
+
+
+class Log(NamedTuple):
+    """A trade as its gateway emits it."""
+
+    block: int
+    order: int  # among all logs
+    buy: bool
+    indexed: tuple[int, int, int]  # the market, the trader and the outcome
+    data: tuple[int, ...]
 
 
 @dataclass(eq=False)
@@ -52,6 +99,7 @@ class Market:
     category: str
     created: int
     closes: int
+    blocks: Blocks
     listed: bool = True  # False: on the chain, but unknown to the API
     metadata: Row = field(default_factory=dict)  # laid over the row's metadata
     fields: Row = field(default_factory=dict)  # laid over the row
@@ -62,6 +110,7 @@ class Market:
     balances: dict[tuple[str, int], int] = field(default_factory=dict)
     paid_out: dict[tuple[str, int], tuple[int, int]] = field(default_factory=dict)
     events: dict[str, list[Row]] = field(default_factory=dict)
+    logs: list[Log] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.creator_shares = self.curve.supplies[0]
@@ -104,7 +153,8 @@ class Market:
         fill = self.curve.buy(outcome, raw)
         self._book(wallet, outcome, raw, fill.pool, fill.tokens - fill.pool)
         trade = {"outcomeIdx": outcome, "tokensIn": fill.tokens, "sharesOut": raw}
-        self.emit("gatewayBuys", at, buyer=wallet.lower(), **trade)
+        row = self.emit("gatewayBuys", at, buyer=wallet.lower(), **trade)
+        self._log(row, wallet, (fill.tokens, raw, *fill.extra))
         return fill.tokens
 
     def sell(self, wallet: str, outcome: int, shares: Whole, at: int | None = None) -> int:
@@ -114,7 +164,8 @@ class Market:
         fill = self.curve.sell(outcome, raw)
         self._book(wallet, outcome, -raw, -fill.pool, fill.pool - fill.tokens)
         trade = {"outcomeIdx": outcome, "sharesIn": raw, "tokensOut": fill.tokens}
-        self.emit("gatewaySells", at, seller=wallet.lower(), **trade)
+        row = self.emit("gatewaySells", at, seller=wallet.lower(), **trade)
+        self._log(row, wallet, (raw, fill.tokens, *fill.extra))
         return fill.tokens
 
     def close(self, status: str = "awaiting_settlement") -> Self:
@@ -185,9 +236,10 @@ class Market:
         self._clock = self._clock + 3600 if at is None else at
         self._logs += 1
         transaction = digest("transaction", self.id, self._logs)
+        traded = collection in ("gatewayBuys", "gatewaySells")
         event = {
             "id": f"{transaction}-{self._logs % 7}",
-            "block_number": block_at(self._clock),
+            "block_number": (self.blocks.include if traded else self.blocks.at)(self._clock),
             "timestamp_": self._clock,
             "transactionHash_": transaction,
             "contractId_": self.deployment.gateway,
@@ -267,6 +319,11 @@ class Market:
         self.balances[wallet.lower(), outcome] = self.balance(wallet.lower(), outcome) + shares
         self.pool += pool
         self.fees += fee
+
+    def _log(self, row: Row, wallet: str, data: tuple[int, ...]) -> None:
+        indexed = (int(self.id, 16), int(wallet, 16), int(row["outcomeIdx"]))
+        block = int(row["block_number"])
+        self.logs.append(Log(block, next(_LOG_ORDER), "buyer" in row, indexed, data))
 
     def _end(self, status: str) -> None:
         self.status = status

@@ -161,9 +161,14 @@ def answer_subgraph(world: World, subgraph: Subgraph, request: Seen) -> Reply:
 
 def _data(world: World, subgraph: Subgraph, document: str, variables: Row) -> Row:
     data: Row = {}
+    head = world.block if world.indexed_to is None else world.indexed_to
     if "_meta" in document:
         data["_meta"] = {
-            "block": {"number": world.block, "timestamp": world.now, "hash": digest(world.block)},
+            "block": {
+                "number": head,
+                "timestamp": world.blocks.time_of(head),
+                "hash": digest(head),
+            },
             "deployment": f"sample-{subgraph.name}",
             "hasIndexingErrors": world.indexing_errors,
         }
@@ -179,6 +184,8 @@ def _data(world: World, subgraph: Subgraph, document: str, variables: Row) -> Ro
             only = given.pop("marketProxy")
             indexed = (market for market in indexed if market.id == only)
         rows = [row for market in indexed for row in market.events.get(name, ())]
+        if world.indexed_to is not None:
+            rows = _where(rows, schema, "block_number_lte", head)
         for condition, value in given.items():
             rows = _where(rows, schema, condition, value)
         rows = _page(rows, **paging)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..policy.networks import NETWORKS
-from .market import DAY, Market, Row, Whole, address, block_at, digest, wad
+from .market import DAY, Blocks, Market, Row, Whole, address, digest, wad
 from .pricing import DECIMALS, WAD, Curve, Lmsr, Parimutuel
 
 # Takes the call data; returns the result or raises `Revert`.
@@ -31,10 +31,13 @@ class World:
         self.competition = COMPETITION  # the one that the competition network's markets are in
         self.competition_active = True
         self.indexing_errors = False
+        self.blocks = Blocks(self.now)
+        self.indexed_to: int | None = None  # the last block in the subgraphs, if they lag
+        self.log_times = False  # whether a log names its block's time, as newer nodes do
 
     @property
     def block(self) -> int:
-        return block_at(self.now)
+        return self.blocks.head()
 
     def add_market(
         self,
@@ -79,6 +82,7 @@ class World:
             category=category,
             created=self.now - age_days * DAY,
             closes=self.now + days_left * DAY,
+            blocks=self.blocks,
             listed=listed,
             metadata=metadata or {},
             fields=fields,

@@ -36,6 +36,7 @@ class Trace:
     requests: int = 0
     sent: list[Endpoint] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)  # a bridge's, which have no route
+    matched: int | None = None  # how many markets a search found
 
     @property
     def deadline(self) -> float:

@@ -95,7 +95,9 @@ class UpstreamLease:
         pool.ensure()
         with ExitStack() as held:
             ticket = held.enter_context(
-                self.upstream.admission().queue(self.grant.services, owner=owner)
+                self.upstream.admission().queue(
+                    self.grant.services, owner=owner, role=self.allow.role, tiers=self.policy.tiers
+                )
             )
             ticket.wait(self.deadline)
             self.check_pauses(routes)

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from .contracts import Function, contracts
 from .networks import KEYED, Network, Route, endpoints
-from .reads import ChainRead, GraphRead, Query, Read
+from .reads import BlockRead, ChainRead, GraphRead, LogRead, Query, Read
 
 # What a role can be allowed to do.
 
@@ -34,6 +34,12 @@ class Grant:
     extra_requests: int = 0  # reserved one at a time, if needed and while the quota lasts
     functions: tuple[Function, ...] = ()
     queries: tuple[Query, ...] = ()
+    logs: bool = False  # the trade events of listed gateways, and the times of blocks
+
+    @property
+    def log_methods(self) -> tuple[str, ...]:
+        """The JSON-RPC methods that it admits besides `eth_call`."""
+        return (LogRead.method, BlockRead.method) if self.logs else ()
 
     @property
     def needs_key(self) -> bool:
@@ -47,8 +53,10 @@ class Grant:
         return tuple(route for route in self.routes if route not in _SUBGRAPHS)
 
     def within(self, scopes: Collection[Scope]) -> "Grant":
-        """What a role with these scopes gets of it: no subgraph without `history`."""
-        return self if Scope.HISTORY in scopes else replace(self, routes=self.needed_routes)
+        """What a role with these scopes gets of it: no subgraph and no logs without `history`."""
+        if Scope.HISTORY in scopes:
+            return self
+        return replace(self, routes=self.needed_routes, logs=False)
 
     @property
     def services(self) -> frozenset[str]:
@@ -64,6 +72,13 @@ class Grant:
             return "route_not_granted"
         if isinstance(read, GraphRead) and read.query not in self.queries:
             return "query_not_granted"
+        if isinstance(read, LogRead | BlockRead) and not self.logs:
+            return "logs_not_granted"
+        if isinstance(read, LogRead):
+            if read.deployment not in network.deployments:
+                return "contract_not_listed"
+            if not 0 <= read.first <= read.last < read.first + network.log_blocks:
+                return "range_not_granted"
         if isinstance(read, ChainRead):
             listed = contracts(network)
             for call in read.calls:

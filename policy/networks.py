@@ -52,6 +52,7 @@ class Network:
     collateral: str
     collateral_symbol: str
     deployments: tuple[Deployment, ...]
+    log_blocks: int  # the most that one `eth_getLogs` may span
     api_mode: str | None = None
     former_app_hosts: tuple[str, ...] = ()
     former_rpc_hosts: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The three kinds of upstream read: what goes on the wire, and the shape of what is kept."""
+"""The kinds of upstream read: what goes on the wire, and the shape of what is kept."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 from urllib.parse import quote, urlencode
 
 from .abi import encode_multicall
-from .contracts import ContractCall
-from .networks import MULTICALL, Route
+from .contracts import ContractCall, events_of
+from .networks import MULTICALL, Deployment, Route
 
 # Which parts of an upstream reply the worker keeps. Everything else is dropped unseen.
 #
@@ -25,6 +25,7 @@ from .networks import MULTICALL, Route
 MAX_FRAME_BYTES = 4 * 1024 * 1024  # of all that is kept of one reply
 MAX_TEXT = 65_536  # code points: the longest receipt, and more than a call reads of other text
 MOST_ROWS = 100
+MOST_LOGS = 3000  # of one reply, which then fits into a frame
 
 
 class Listed(NamedTuple):
@@ -46,6 +47,11 @@ def fields(plain: str = "", /, **others: Shape) -> Fields:
 
 ERRORS = fields(error=0, errors=Listed(1, 0))  # only whether there are any
 RPC = fields("id", error=fields("code"), result=MAX_FRAME_BYTES)
+_LOG = fields(
+    "address blockNumber blockTimestamp logIndex removed", topics=Listed(5, _PLAIN), data=_PLAIN
+)
+LOGS = fields("id", error=fields("code"), result=Listed(MOST_LOGS + 1, _LOG))
+BLOCK = fields("id", error=fields("code"), result=fields("number timestamp"))
 MARKET = fields(
     "id appMarketId status category verifiable deployer createdAt settlesAt resolvesAt settledAt "
     "winningOutcomeIdx tradingFee",
@@ -81,8 +87,12 @@ _NEWEST = "first: $first, skip: $skip, orderBy: timestamp_, orderDirection: desc
 _PAGE = f"{_NEWEST}, where: {{ marketProxy: $market }}"
 # A thousand rows a page, so without the hashes.
 _HISTORY = {
-    "gatewayBuys": f"id timestamp_ marketProxy {_BUY}",
-    "gatewaySells": f"id timestamp_ marketProxy {_SELL}",
+    "gatewayBuys": f"id block_number timestamp_ marketProxy {_BUY}",
+    "gatewaySells": f"id block_number timestamp_ marketProxy {_SELL}",
+}
+_DAY = {
+    "gatewayBuys": "id block_number timestamp_ marketProxy outcomeIdx tokensIn sharesOut",
+    "gatewaySells": "id block_number timestamp_ marketProxy outcomeIdx sharesIn tokensOut",
 }
 # In each, the first name is the wallet's.
 WALLET_EVENTS = {
@@ -94,11 +104,9 @@ WALLET_EVENTS = {
 _LISTED_AMOUNTS = 2000  # characters: a liquidation lists the shares of up to 20 outcomes
 
 
-def _events(name: str, collections: Mapping[str, str], since: bool = False) -> tuple[str, Fields]:
-    page = _PAGE.replace("$market", "$market, timestamp__gte: $since") if since else _PAGE
-    body = " ".join(f"{key}({page}) {{ {names} }}" for key, names in collections.items())
-    more = ", $since: BigInt!" if since else ""
-    document = f"query {name}($market: String!, $first: Int!, $skip: Int!{more}) {{ {body} }}"
+def _events(name: str, collections: Mapping[str, str]) -> tuple[str, Fields]:
+    body = " ".join(f"{key}({_PAGE}) {{ {names} }}" for key, names in collections.items())
+    document = f"query {name}($market: String!, $first: Int!, $skip: Int!) {{ {body} }}"
     return document, {
         key: Listed(MOST_EVENTS + 1, fields(names)) for key, names in collections.items()
     }
@@ -115,16 +123,16 @@ def _wallet() -> tuple[str, Fields]:
     }
 
 
-def _day() -> tuple[str, Fields]:
-    """The trades of every market since a time, and how far the subgraph has got."""
-    page = _PAGE.replace("marketProxy: $market", "timestamp__gte: $since")
-    sides = {"gatewayBuys": "tokensIn sharesOut", "gatewaySells": "sharesIn tokensOut"}
-    columns = {key: f"id timestamp_ marketProxy outcomeIdx {names}" for key, names in sides.items()}
+def _trades(
+    name: str, variables: str, where: str, columns: Mapping[str, str]
+) -> tuple[str, Fields]:
+    """A page of buys and one of sells, and how far the subgraph has got."""
+    page = f"{_NEWEST}, where: {{ {where} }}"
     body = " ".join(f"{key}({page}) {{ {names} }}" for key, names in columns.items())
     head = "_meta { block { number timestamp } hasIndexingErrors }"
     lists = {key: Listed(MOST_EVENTS + 1, fields(names)) for key, names in columns.items()}
     meta = fields("hasIndexingErrors", block=fields("number timestamp"))
-    document = f"query Day($since: BigInt!, $first: Int!, $skip: Int!) {{ {head} {body} }}"
+    document = f"query {name}({variables}, $first: Int!, $skip: Int!) {{ {head} {body} }}"
     return document, {"_meta": meta, **lists}
 
 
@@ -136,10 +144,15 @@ class Query(Enum):
     TRADES = _events(
         "Trades", {"gatewayBuys": f"{_EVENT} {_BUY}", "gatewaySells": f"{_EVENT} {_SELL}"}
     )
-    HISTORY = _events("History", _HISTORY)
-    HISTORY_SINCE = _events("History", _HISTORY, since=True)
+    HISTORY = _trades("History", "$market: String!", "marketProxy: $market", _HISTORY)
+    HISTORY_SINCE = _trades(
+        "History",
+        "$market: String!, $since: BigInt!",
+        "marketProxy: $market, timestamp__gte: $since",
+        _HISTORY,
+    )
     WALLET = _wallet()
-    DAY = _day()
+    DAY = _trades("Day", "$since: BigInt!", "timestamp__gte: $since", _DAY)
     # One unknown field fails a whole query, so each schema has its own.
     SETTLEMENT = _events(
         "Settlement", {"gatewayMarketSettleds": f"{_EVENT} {_PAYOUT}", **_UNSETTLED}
@@ -208,6 +221,45 @@ class ChainRead(_Posted):
 
 
 @dataclass(frozen=True)
+class LogRead(_Posted):
+    """One `eth_getLogs`: the trades on one gateway from block `first` to block `last`."""
+
+    deployment: Deployment
+    first: int
+    last: int
+    id: int = field(default_factory=request_id)
+    route: ClassVar[Route] = Route.RPC
+    shape: ClassVar[Fields] = LOGS
+    method: ClassVar[str] = "eth_getLogs"
+
+    @property
+    def body(self) -> dict[str, Any]:
+        wanted = {
+            "address": self.deployment.gateway,
+            "topics": [[event.topic for event in events_of(self.deployment.pricing)]],
+            "fromBlock": hex(self.first),
+            "toBlock": hex(self.last),
+        }
+        return {"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": [wanted]}
+
+
+@dataclass(frozen=True)
+class BlockRead(_Posted):
+    """The number and time of one block, or of the latest. A log need not say when it was made."""
+
+    number: int | None
+    id: int = field(default_factory=request_id)
+    route: ClassVar[Route] = Route.RPC
+    shape: ClassVar[Fields] = BLOCK
+    method: ClassVar[str] = "eth_getBlockByNumber"
+
+    @property
+    def body(self) -> dict[str, Any]:
+        block = "latest" if self.number is None else hex(self.number)
+        return {"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": [block, False]}
+
+
+@dataclass(frozen=True)
 class GraphRead(_Posted):
     route: Route
     query: Query
@@ -222,4 +274,5 @@ class GraphRead(_Posted):
         return {"query": self.query.document, "variables": self.variables}
 
 
-Read = RestRead | ChainRead | GraphRead
+RpcRead = ChainRead | LogRead | BlockRead
+Read = RestRead | RpcRead | GraphRead

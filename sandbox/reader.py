@@ -9,7 +9,7 @@ from typing import Any
 from ..base.strict_json import is_small, without_repeats
 from ..policy.grants import Grant
 from ..policy.networks import Endpoint, Network, endpoints
-from ..policy.reads import MAX_FRAME_BYTES, ChainRead, Fields, Listed, Read, Shape
+from ..policy.reads import MAX_FRAME_BYTES, Fields, Listed, Read, RpcRead, Shape
 from .confine.worker import Worker
 from .egress.broker import Broker
 from .fault import UpstreamFault, Violation
@@ -54,7 +54,7 @@ def _has_shape(value: object, shape: Shape) -> bool:
 
 
 _log = logging.getLogger(__name__)
-_RPC_THROTTLED = (429, -32005)
+_RPC_THROTTLED = (429, -32005, -32017)  # the last is Conduit's
 
 
 @dataclass
@@ -77,11 +77,11 @@ class Reader:
         except Violation as violation:
             _log.warning("A call was stopped: %s", violation.reason)
             raise
-        if isinstance(read, ChainRead):
+        if isinstance(read, RpcRead):
             self._check_rpc(read, kept)
         return kept
 
-    def _check_rpc(self, read: ChainRead, reply: dict[str, Any]) -> None:
+    def _check_rpc(self, read: RpcRead, reply: dict[str, Any]) -> None:
         # An error needs no id: a server that turns a request away unread cannot give one.
         if (error := reply.get("error")) is not None:
             if not (isinstance(error, dict) and error.get("code") in _RPC_THROTTLED):

@@ -47,6 +47,10 @@ class Delphi:
         """The same, as the text that a model is given."""
         return to_text(self.call(tool, arguments, caller))
 
+    def run(self, operation: Operation, arguments: object, caller: Caller) -> dict[str, Any]:
+        """Internal: the same as `call`, for work of the lobby's that is no tool of the catalog."""
+        return self._pipeline.run(operation, arguments, caller)
+
     def whoami(self, caller: Caller | str = "local") -> dict[str, Any]:
         """The caller's id, role, scopes and remaining quota."""
         return self._pipeline.whoami(caller)

@@ -1,6 +1,6 @@
 """A market's events and trades, from its subgraph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -9,14 +9,15 @@ from ...gate.call import Call
 from ...gate.explain import malformed, too_large
 from ...gate.results import ROW_BUDGET, Result, size
 from ...policy.denials import Failure
-from ...policy.networks import Subgraph
+from ...policy.networks import Deployment, Subgraph
 from ...policy.reads import MOST_EVENTS, Query
 from .. import upstream
+from ..chain.logs import MAX_AMOUNT, Block, Trade
 from ..chain.reader import OnChain
 from ..results import Skipped
 from ..upstream import rows
-from ..values import Address, Hash, Identifier, Uint
-from .market_rows import address_of, uint_of
+from ..values import MAX_OUTCOMES, YEAR_10000, Address, Hash, Identifier, Uint
+from .market_rows import address_of, part, uint_of
 
 # Event rows from a subgraph.
 
@@ -69,15 +70,22 @@ class SkippedEvent(Skipped):
 _Event = TypeVar("_Event", bound=Event)
 
 
-def subgraph_of(market: OnChain | None) -> Subgraph:
+def deployment_of(market: OnChain | None) -> Deployment:
     """Never an empty history for a market whose history cannot be read."""
     if market is None:
         message = "History is unavailable: no known deployment on this network claims this market."
         raise Failure("unsupported_market", message, reason="no_known_deployment")
-    if market.deployment.subgraph is None:
-        message = "History is unavailable: no subgraph indexes this market's deployment."
+    return market.deployment
+
+
+def subgraph_of(market: OnChain | None) -> Subgraph:
+    if (subgraph := deployment_of(market).subgraph) is None:
+        message = (
+            "Raw history is unavailable: no subgraph indexes this market's deployment. "
+            "delphi_get_price_history has its recent trades."
+        )
         raise Failure("unsupported_market", message, reason="no_subgraph")
-    return market.deployment.subgraph
+    return subgraph
 
 
 def market_rows(value: object, market: str, first: int) -> list[dict[str, Any]]:
@@ -124,79 +132,89 @@ class EventReader:
 
 PAGE = MOST_EVENTS
 MAX_PAGES = 3
-_YEAR_10000 = 253_402_300_800
-_COLLECTIONS = {
-    "gatewayBuys": ("buyer", "tokensIn", "sharesOut"),
-    "gatewaySells": ("seller", "tokensOut", "sharesIn"),
+# Each list: its trader, its tokens, its shares, and whether the shares are added or taken away.
+SIDES = {
+    "gatewayBuys": ("buyer", "tokensIn", "sharesOut", 1),
+    "gatewaySells": ("seller", "tokensOut", "sharesIn", -1),
 }
 
 Stop = Literal["page_limit", "quota", "upstream"]
-
-
-class Trade(NamedTuple):
-    time: int
-    outcome: int
-    tokens: int
-    shares: int
-    wallet: str | None
 
 
 class TradeHistory(NamedTuple):
     trades: list[Trade]  # oldest first
     skipped: int
     stopped_by: Stop | None  # None if it reaches back as far as was asked
+    since: int  # no trade after this time is missing
+    head: Block | None  # the last block that the subgraph had indexed
 
 
-def _trade(raw: Mapping[str, Any], collection: str, outcomes: int) -> Trade | None:
-    wallet, *amounts = _COLLECTIONS[collection]
-    time, outcome, tokens, shares = (
-        uint_of(raw.get(n)) for n in ("timestamp_", "outcomeIdx", *amounts)
+def trade_of(raw: Mapping[str, Any], side: str, outcomes: int = MAX_OUTCOMES) -> Trade | None:
+    """None for a row that cannot be read."""
+    wallet, *amounts, sign = SIDES[side]
+    block, time, outcome, tokens, shares = (
+        uint_of(raw.get(n)) for n in ("block_number", "timestamp_", "outcomeIdx", *amounts)
     )
-    if time is None or outcome is None or tokens is None or not shares:
+    market = address_of(raw.get("marketProxy"))
+    if not market or block is None or time is None or outcome is None or tokens is None:
         return None
-    if time >= _YEAR_10000 or outcome >= outcomes or tokens >= 2**128:
+    if not shares or time >= YEAR_10000 or outcome >= outcomes or max(tokens, shares) >= MAX_AMOUNT:
         return None
-    return Trade(time, outcome, tokens, shares, address_of(raw.get(wallet)))
+    return Trade(market, block, time, outcome, tokens, sign * shares, address_of(raw.get(wallet)))
 
 
-def _page(
-    call: Call, subgraph: Subgraph, market: str, since: int, skip: int
-) -> dict[str, list[dict[str, Any]]]:
+def head_of(data: Mapping[str, Any]) -> Block | None:
+    """How far the subgraph has got. It need not know that block's time."""
+    block = part(part(data, "_meta"), "block")
+    number, time = block.get("number"), block.get("timestamp")
+    if type(number) is not int or number < 0:
+        return None
+    return Block(number, time if type(time) is int and 0 <= time < YEAR_10000 else 0)
+
+
+def _page(call: Call, subgraph: Subgraph, market: str, since: int, skip: int) -> dict[str, Any]:
     query, more = (Query.HISTORY_SINCE, {"since": str(since)}) if since else (Query.HISTORY, {})
     data = upstream.graph(call, subgraph, query, market=market, first=PAGE, skip=skip, **more)
-    return {name: market_rows(data.get(name), market, PAGE) for name in _COLLECTIONS}
+    return data | {side: market_rows(data.get(side), market, PAGE) for side in SIDES}
 
 
 def read_history(
     call: Call, subgraph: Subgraph, market: str, outcomes: int, since: int = 0
 ) -> TradeHistory:
     # By id, since a trade between two pages makes a row come twice.
-    read: dict[str, dict[object, Trade | None]] = {name: {} for name in _COLLECTIONS}
-    unfinished = set(_COLLECTIONS)
+    read: dict[str, dict[object, Trade | None]] = {side: {} for side in SIDES}
+    unfinished, head = set(SIDES), None
     stop: Stop = "page_limit"
     for page in range(MAX_PAGES):
         try:
             if page and not call.afford():
                 stop = "quota"
                 break
-            lists = _page(call, subgraph, market, since, page * PAGE)
-        except Failure:
+            data = _page(call, subgraph, market, since, page * PAGE)
+        except Failure as failure:
             if not page:
                 raise
-            stop = "upstream"
+            stop = "upstream" if failure.extras.get("limit", "upstream") == "upstream" else "quota"
             break
-        for name, trades in read.items():
-            for raw in lists[name]:
+        # The newest trades are on the first page, so a later page's head promises nothing.
+        head = head if page else head_of(data)
+        for side, trades in read.items():
+            for raw in data[side]:
                 key = raw["id"] if isinstance(raw.get("id"), str) else len(trades)
-                trades[key] = _trade(raw, name, outcomes)
-            if len(lists[name]) < PAGE:
-                unfinished.discard(name)
+                trades[key] = trade_of(raw, side, outcomes)
+            if len(data[side]) < PAGE:
+                unfinished.discard(side)
         if not unfinished:
             break
 
     # Before the oldest row of an unfinished list, only the other side of the trading is known.
-    oldest = (min((t.time for t in read[name].values() if t), default=0) for name in unfinished)
+    oldest = (min((t.time or 0 for t in read[s].values() if t), default=0) for s in unfinished)
     start = max([since, *oldest])
     found = [trade for trades in read.values() for trade in trades.values()]
-    kept = sorted((t for t in found if t and t.time >= start), key=lambda trade: trade.time)
-    return TradeHistory(kept, found.count(None), stop if unfinished else None)
+    kept = in_order(trade for trade in found if trade and (trade.time or 0) >= start)
+    return TradeHistory(kept, found.count(None), stop if unfinished else None, start, head)
+
+
+def in_order(trades: Iterable[Trade]) -> list[Trade]:
+    """A subgraph gives no order within a block. With buys first, no supply falls below zero."""
+    return sorted(trades, key=lambda trade: (trade.time or 0, trade.block, trade.shares < 0))

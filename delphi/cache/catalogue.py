@@ -8,106 +8,21 @@ many pages as one call can afford. `filled` is the way in.
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from ...gate.call import Call
 from ...gate.explain import as_failure, malformed
 from ...policy.denials import Failure
 from ...policy.networks import Route
-from ...policy.reads import MOST_ROWS
 from ...policy.untrusted import text_allowance
 from ...sandbox.confine.worker import WorkerFailed
 from .. import upstream
 from ..api.market_rows import contradicts, market_id
-from .copies import Copy, Lifetime, SingleFlight, age, allows_stale, shared
+from .copies import Copy, Lifetime, SingleFlight, age, allows_stale, shared, stop_for
 from .entries import Entry, Row, read_entry
+from .page_cursor import USUAL_PAGE, PageCursor, Request, Span
 from .word_index import Index
-
-# One pass over an API list: which pages are still to be read. No I/O, and not thread-safe.
-#
-# The *tail* is the next page, and there is one until a page comes back empty: a short page proves
-# nothing, since a server may send fewer rows than asked. A page that fails becomes a *gap*, and the
-# tail moves past it. A gap that was too large is halved, until the one row at fault is left out.
-
-USUAL_PAGE = 50  # the API's default, for a server that refuses more
-_QUICK_TRIES = 3
-_RETRY_SECONDS = 30
-
-
-@dataclass(eq=False)
-class Span:
-    skip: int
-    limit: int
-    failures: int = 0
-    tried: float = 0
-
-    @property
-    def resting(self) -> bool:
-        """A page that keeps failing is not tried by every call."""
-        return self.failures >= _QUICK_TRIES and time.monotonic() < self.tried + _RETRY_SECONDS
-
-
-class PageCursor:
-    def __init__(self, start: int = 0, page: int = MOST_ROWS) -> None:
-        self.start, self.page = start, page
-        self.tail: Span | None = Span(start, page)
-        self.gaps: list[Span] = []
-        self.began: float | None = None  # when its first page was read
-        self.seen: set[str] = set()
-        self.odd: set[int] = set()  # places of rows that cannot be used
-        self.cut_at: int | None = None  # where it ended for want of room
-        self.overlap = 0  # rows to read again on resuming, to see whether the list has shifted
-        self._failing = False
-
-    @property
-    def spans(self) -> list[Span]:
-        """In the order to read them: the likeliest to succeed first, then the largest."""
-        spans = [*self.gaps, *filter(None, [self.tail])]
-        return sorted(spans, key=lambda span: (span.failures, -span.limit, span.skip))
-
-    def read(self, span: Span, end: int, rows: int) -> None:
-        """`span` gave this many rows, the last of them just before `end`."""
-        self._failing = False
-        if not rows:
-            self.gaps = [gap for gap in self.gaps if gap.skip < span.skip]
-            if self.tail and self.tail.skip >= span.skip:
-                self.tail = None
-        elif span is self.tail:
-            self.tail, self.overlap = Span(end, self.page), min(rows // 4, 10)
-        elif span in self.gaps:
-            self.gaps.remove(span)
-            if (left := span.skip + span.limit - end) > 0:
-                self.gaps.append(Span(end, left))
-
-    def shifted(self, skip: int) -> None:
-        """Rows that were after `skip` may have moved before it, as earlier markets closed."""
-        first = max(self.start, skip - self.page)
-        if first < skip:
-            self.gaps.append(Span(first, skip - first))
-
-    def failed(self, span: Span, how: Literal["too_large", "refused", "other"]) -> None:
-        if span is self.tail and how == "refused" and self.page > USUAL_PAGE:
-            self.page, self.tail = USUAL_PAGE, Span(span.skip, USUAL_PAGE)
-            return
-        span.failures, span.tried = span.failures + 1, time.monotonic()
-        if span is self.tail:
-            # In an outage the gaps are tried again first, so the tail does not run away.
-            self.tail = Span(span.skip + span.limit, self.page, (span.failures + 1) * self._failing)
-            self.gaps.append(span)
-            self.overlap = 0
-        self._failing = True
-        if how == "too_large" and span in self.gaps:
-            self.gaps.remove(span)
-            if half := span.limit // 2:
-                self.gaps += [Span(span.skip, half), Span(span.skip + half, span.limit - half)]
-            else:
-                self.odd.add(span.skip)
-
-    def cut(self, skip: int) -> None:
-        self.cut_at, self.tail = skip, None
-        self.gaps = [gap for gap in self.gaps if gap.skip < skip]
-
 
 # The markets of one status, as far as they have been read. Hold `lock` to use one.
 #
@@ -132,7 +47,9 @@ class MarketList:
         self.rows: dict[str, CatalogueRow] = {}
         self.by_app_id: dict[str, str] = {}
         self.index = Index()
-        self.cursor = PageCursor(start)
+        # The order of liquidity ranks open markets. Where another list is longer than the
+        # catalogue, its newest markets are the ones to keep.
+        self.cursor = PageCursor(start, by_creation=status != "open")
         self.ended: PageCursor | None = None  # the last that reached the end, while its rows count
         self.oldest: float | None = None
         self.pace = 0.0  # the seconds that the last page took
@@ -164,35 +81,58 @@ class MarketList:
             # A cursor that still has its tail goes on, or the last pages would never be reached.
             lasts = life.counts if cursor.tail else life.is_fresh
             if not lasts(cursor.began):
-                self.cursor = PageCursor(cursor.start, cursor.page)
+                self.cursor = PageCursor(
+                    cursor.start, cursor.page, by_creation=self.status != "open"
+                )
 
-    def take(self, cursor: PageCursor, span: Span, skip: int, page: Sequence[Entry | None]) -> None:
-        """A page from `skip`, which is before the span's own where it overlaps the last one."""
-        if cursor is not self.cursor:
+    def take(
+        self,
+        cursor: PageCursor,
+        request: Request,
+        ids: Sequence[str | None],
+        page: Sequence[Entry | None],
+        *,
+        resumed: bool,
+    ) -> None:
+        """`resumed` says that the pass's earlier pages were read by another call."""
+        pages = cursor.pages
+        if cursor is not self.cursor or not cursor.read(request, ids):
             return
         now = time.time()
         cursor.began = cursor.began or now
-        if skip < span.skip and not (page and page[0] and page[0].address in cursor.seen):
-            cursor.shifted(skip)
-        cursor.read(span, skip + len(page), len(page))
-        for place, entry in enumerate(page, skip):
+        # Over so long a time, one market may have risen and another closed, which moves no others.
+        # With an earlier pass to compare this one with, `conclude` notices that.
+        if resumed and 0 < pages < cursor.pages and not (cursor.by_creation or self.ended):
+            cursor.in_doubt = True
+        for place, entry in enumerate(page, request.skip):
             if place >= cursor.start + MOST_MARKETS or not self._has_room(entry):
                 cursor.cut(place)
                 break
             if entry is None:
                 cursor.odd.add(place)
             else:
-                known = entry.address in cursor.seen  # then it keeps its better place
-                self.put(
-                    CatalogueRow(entry, self.rows[entry.address].place if known else place, now)
-                )
+                self.put(CatalogueRow(entry, self._rank(entry.address, place), now))
                 cursor.seen.add(entry.address)
         self.conclude()
 
+    def _rank(self, address: str, place: int) -> int:
+        """A row that comes twice keeps its better place, and a second pass changes none."""
+        cursor, known = self.cursor, self.rows.get(address)
+        if known and (cursor.rechecks or address in cursor.seen):
+            return known.place
+        return len(self.rows) if cursor.rechecks and self.status == "open" else place
+
     def conclude(self) -> None:
-        if not self.cursor.spans:
-            self._keep(self.cursor.seen)
-            self.ended = self.cursor
+        cursor = self.cursor
+        if not cursor.spans:
+            # A market that is gone from a list of several pages may only have risen within it.
+            lost = not cursor.by_creation and cursor.pages > 1 and self.rows.keys() - cursor.seen
+            # Another order is of no use for a part of a list.
+            if (cursor.in_doubt or lost) and not cursor.start and cursor.cut_at is None:
+                self.cursor = cursor.recheck()
+            else:
+                self._keep(cursor.seen)
+                self.ended = cursor
         self._date()
 
     def put(self, row: CatalogueRow) -> None:
@@ -249,7 +189,7 @@ class PageReader:
         self._tried: set[Span] = set()
         self._pages = 0
         self._failed_last = False
-        self._last: list[str | None] = []
+        self._last: tuple[int, list[str | None]] = (0, [])  # the last page's skip and ids
 
     def run(self) -> Stop | None:
         """Why it stopped short, if it did. Raises only if there is nothing to search."""
@@ -267,7 +207,7 @@ class PageReader:
             if not allows_stale(failure):
                 raise
             self._failures.append(failure)
-            stop = "quota" if failure.extras.get("limit", "upstream") != "upstream" else "upstream"
+            stop = "upstream" if stop_for(failure) == "upstream" else "quota"
         if self._failures and not listing.rows and not listing.complete:
             raise self._failures[0]
         return stop
@@ -282,14 +222,15 @@ class PageReader:
                 cursor, span = self._listing.cursor, self._next()
                 if span is None:
                     return "upstream" if cursor.spans else None
+                request = cursor.request(span)
             if stop := self._must_stop():
                 return stop
             self._call.reserve(Route.MARKETS)
             self._tried.add(span)
             try:
-                self._read(cursor, span)
+                self._read(cursor, request)
             except (Failure, WorkerFailed) as error:
-                if not self._goes_on(cursor, span, error):
+                if not self._goes_on(cursor, request, error):
                     return "upstream"
 
     def _must_stop(self) -> Stop | None:
@@ -305,32 +246,30 @@ class PageReader:
         enough = urgent or not listing.rows or call.could_afford(1 + _REQUESTS_KEPT)
         return None if enough else "quota"
 
-    def _read(self, cursor: PageCursor, span: Span) -> None:
+    def _read(self, cursor: PageCursor, request: Request) -> None:
         call, listing = self._call, self._listing
-        skip = span.skip - (cursor.overlap if span is cursor.tail and not self._pages else 0)
         began = time.monotonic()
         rows = upstream.page(
             call,
             Route.MARKETS,
-            limit=span.limit,
-            seconds=self._patience(span),
-            skip=skip,
+            limit=request.limit,
+            seconds=self._patience(),
+            skip=request.skip,
             status=listing.status,
-            # Where a list is longer than the catalogue, its newest markets are the ones to keep.
-            orderBy=None if listing.status == "open" else "created",
+            orderBy="created" if cursor.by_creation else None,
         )
         listing.pace = time.monotonic() - began
-        ids = list(map(market_id, rows or ()))
-        if len(ids) > cursor.overlap and any(ids) and ids == self._last and span is cursor.tail:
+        ids, (last_skip, last_ids) = list(map(market_id, rows or ())), self._last
+        if any(ids) and ids == last_ids and request.skip > last_skip:
             raise malformed()  # the server ignores `skip`, so its list has no end to find
         listing.flight.advance()
         page = [self._entry(raw) for raw in rows or ()]
         with listing.lock:
-            listing.take(cursor, span, skip, page)
+            listing.take(cursor, request, ids, page, resumed=not self._pages)
         listing.flight.advance()
-        self._pages, self._failed_last, self._last = self._pages + 1, False, ids
+        self._pages, self._failed_last, self._last = self._pages + 1, False, (request.skip, ids)
 
-    def _patience(self, span: Span) -> float:
+    def _patience(self) -> float:
         most = max(self._call.seconds_left - _PAGE_SECONDS, _PAGE_SECONDS)
         if not self._listing.rows:
             return most  # With nothing to show yet, a page is given all the time that there is.
@@ -343,16 +282,17 @@ class PageReader:
         before = self._listing.rows.get(address)
         return read_entry(raw, self._call.network, before.entry if before else None)
 
-    def _goes_on(self, cursor: PageCursor, span: Span, error: Failure | WorkerFailed) -> bool:
+    def _goes_on(self, cursor: PageCursor, request: Request, error: Failure | WorkerFailed) -> bool:
         """Notes a page's failure, and says whether another page is worth a request."""
         failure = as_failure(error)
-        # Either would recur for the same page, and may not for a smaller one.
-        too_large = failure.extras.get("reason") in ("too_large", "worker_memory", "worker_cpu")
+        too_large = upstream.is_too_large(failure)
         if failure.error_type == "rate_limited" or not (too_large or allows_stale(failure)):
             raise failure
-        refused = failure.extras.get("http_status") in (400, 413, 422) and span.limit > USUAL_PAGE
+        refused = (
+            failure.extras.get("http_status") in (400, 413, 422) and request.limit > USUAL_PAGE
+        )
         with self._listing.lock:
-            cursor.failed(span, "too_large" if too_large else "refused" if refused else "other")
+            cursor.failed(request, "too_large" if too_large else "refused" if refused else "other")
             self._listing.conclude()
         self._failures.append(failure)
         again, self._failed_last = self._failed_last, True
@@ -412,7 +352,7 @@ def filled(
         if listing.complete:
             return Searched(listing, None, None)
         cursor = listing.ended or listing.cursor
-        unread = [span.skip for span in cursor.spans if span.skip > skip]
+        unread = [span.skip for span in cursor.spans if span.skip > skip and not cursor.rechecks]
         resume_at = min(unread, default=cursor.cut_at)
         return Searched(listing, "page_limit" if listing.ended or not stop else stop, resume_at)
 
@@ -421,7 +361,7 @@ def _reaches(listing: MarketList, skip: int) -> bool:
     cursor = listing.ended or listing.cursor
     if cursor.cut_at is not None:
         return skip < cursor.cut_at
-    return cursor.tail is None or skip <= cursor.tail.skip
+    return cursor.rechecks or cursor.tail is None or skip <= cursor.tail.skip
 
 
 def _heal(call: Call, listing: MarketList) -> None:

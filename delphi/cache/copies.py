@@ -62,6 +62,12 @@ def allows_stale(failure: Failure) -> bool:
     return failure.error_type in ("rate_limited", "timeout", "upstream", "invalid_response")
 
 
+def stop_for(failure: Failure) -> Literal["quota", "busy", "upstream"]:
+    """What kept a call from reading on: a limit of our own, or a fault or a limit upstream."""
+    limit = failure.extras.get("limit", "upstream")
+    return "upstream" if limit == "upstream" else "busy" if limit == "busy" else "quota"
+
+
 class Aged(Result):
     """A result that may come from copies."""
 

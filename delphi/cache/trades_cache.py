@@ -1,195 +1,246 @@
-"""The last 24 hours of trading in every market of a subgraph, kept for everyone.
+"""The last 24 hours of trading in every market of a deployment, kept for everyone.
 
-A traded price is not a probability. So the change in probability is worked out from the supplies:
-today's, less the shares that the day's trades added, give those of a day ago.
+The odds of a day ago are worked out from a market's supplies, less the shares that the day's
+trades added. That is right only if the trades reach the very block at which the supplies were
+read: in a small pool, one missing trade turns a fall into a rise. So a `Day` knows the last block
+that it covers, and the chain's logs supply the blocks that a subgraph has not indexed yet.
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from contextlib import nullcontext
+from typing import Literal, NamedTuple
 
 from ...gate.call import Call
 from ...policy.denials import Failure
 from ...policy.grants import Scope
-from ...policy.networks import Subgraph, subgraph_route
+from ...policy.networks import Deployment, Route, Subgraph, subgraph_route
 from ...policy.reads import MOST_EVENTS, Query
 from .. import upstream
-from ..api.market_rows import address_of, part, uint_of
+from ..api.market_rows import address_of, part
+from ..api.trades import SIDES, head_of, in_order, trade_of
+from ..chain.logs import Inconsistent, Trade, read_trades, undone
 from ..chain.odds import Odds
 from ..chain.pricing import probabilities
-from .copies import Copy, Lifetime, SingleFlight, allows_stale, shared
+from ..values import DAY
+from .copies import Copy, Lifetime, SingleFlight, allows_stale, shared, stop_for
+from .log_cache import Stop, logged_since
 from .odds_cache import Read, odds_cache_of
 
-DAY = 86_400
 MAX_PAGES = 5  # a subgraph skips no more than 5,000 rows
 _PAGE_SECONDS = 4  # the odds are in hand, and must not wait long for this
-_TOGETHER_SECONDS = 3  # two reads this close are taken to show the same moment
-_LAG_SECONDS, _LAG_BLOCKS = 3_600, 1_800
-# Each list: its tokens, its shares, and whether the shares are added or taken away.
-_SIDES = {
-    "gatewayBuys": ("tokensIn", "sharesOut", 1),
-    "gatewaySells": ("tokensOut", "sharesIn", -1),
-}
+_RECENT_SECONDS = 30  # odds this new show where the chain stood when the day was read
 
 # Why the day's volume or change is not known.
 Unknown = Literal[
-    "no_subgraph",
     "no_history_scope",
     "no_quota",
+    "busy",
+    "still_reading",
     "subgraph_unavailable",
     "subgraph_behind",
     "too_many_trades",
     "inconsistent",
     "chain_unavailable",
+    "no_settlement_time",
 ]
-
-
-class RecentTrade(NamedTuple):
-    market: str | None
-    time: int
-    outcome: int | None  # None for a row that cannot be read
-    tokens: int
-    shares: int  # below zero for a sale
-
-
-def _trade(raw: Mapping[str, Any], side: str, now: int) -> RecentTrade:
-    *names, sign = _SIDES[side]
-    at, outcome, tokens, shares = (
-        uint_of(raw.get(n)) for n in ("timestamp_", "outcomeIdx", *names)
-    )
-    market = address_of(raw.get("marketProxy"))
-    if at is None or tokens is None or shares is None or max(tokens, shares) >= 2**128:
-        return RecentTrade(market, now, None, 0, 0)
-    return RecentTrade(market, at, outcome, tokens, sign * shares)
+_STOPS: dict[Stop, Unknown] = {
+    "quota": "no_quota",
+    "busy": "busy",
+    "time": "still_reading",
+    "page_limit": "still_reading",
+    "upstream": "chain_unavailable",
+    "too_many_trades": "too_many_trades",
+}
 
 
 class Day:
+    """Every trade of the 24 hours before `at`, up to block `through`."""
+
     def __init__(
-        self, trades: dict[object, RecentTrade], head: Mapping[str, Any], odds: dict[str, Read]
-    ):
-        self.at = time.time()
-        self.trades = trades
-        self._head = head  # the last block that the subgraph has indexed
-        # Supplies that were read before the trades, so that none is missing from the list.
-        self._anchors = odds
-        self._before: dict[str, tuple[int, ...] | None] = {}
-        self.by_market: defaultdict[str | None, list[RecentTrade]] = defaultdict(list)
-        for trade in trades.values():
+        self,
+        at: float,
+        trades: list[Trade],
+        through: int,
+        odds: Mapping[str, Read],
+        spoilt: frozenset[str | None] = frozenset(),
+    ) -> None:
+        self.at, self.trades, self.through = at, trades, through
+        self.spoilt = spoilt  # markets with a row that cannot be read; None for a row of no market
+        self.by_market: defaultdict[str, list[Trade]] = defaultdict(list)
+        for trade in trades:
             self.by_market[trade.market].append(trade)
-        self.volumes = {m: sum(t.tokens for t in each) for m, each in self.by_market.items() if m}
+        self.volumes = {m: sum(t.tokens for t in each) for m, each in self.by_market.items()}
+        # Until it is seen to reach the block of recent odds, it may be that of a stalled subgraph.
+        self.caught_up = False
+        self._anchors: dict[str, Odds] = {}
+        self._before: dict[str, tuple[int, ...] | None] = {}
+        for copy in odds.values():
+            if isinstance(copy.value, Odds) and copy.at > at - DAY / 2:
+                self.anchor(Copy(copy.value, copy.at))
 
-    def doubt(self, odds: Odds) -> Unknown | None:
-        number, at = self._head.get("number"), self._head.get("timestamp")
-        # Both, since a quiet chain or a wrong clock could give either alone.
-        late = not isinstance(at, int) or self.at - at > _LAG_SECONDS
-        if late and isinstance(number, int) and (odds.block or 0) - number > _LAG_BLOCKS:
-            return "subgraph_behind"
-        trades = self.by_market.get(odds.address, ())
-        odd = any(t.outcome is None or t.outcome >= odds.state.outcomes for t in trades)
-        return "inconsistent" if odd else None
-
-    def anchor(self, now: Copy[Odds]) -> Copy[Odds] | None:
-        """Supplies after which no trade can have been missed, if there are any."""
-        if now.at <= self.at + _TOGETHER_SECONDS:
-            self._anchors[now.value.address] = Copy(now.value, now.at)
-        found = self._anchors.get(now.value.address)
-        if found and isinstance(found.value, Odds) and found.at > self.at - DAY:
-            return Copy(found.value, found.at)
-        return None
-
-    def change(self, now: Copy[Odds]) -> tuple[int, ...] | Unknown:
-        """How far each outcome's probability has moved, scaled by 1e18."""
+    def anchor(self, now: Copy[Odds]) -> Odds | None:
+        """The market's supplies at a block that the trades reach, if any are known."""
         odds = now.value
-        if (anchor := self.anchor(now)) is None:
-            return "no_quota"
-        if odds.address not in self._before:
-            supplies = list(anchor.value.supplies)
-            for trade in self.by_market.get(odds.address, ()):
-                if trade.time <= anchor.at + 1:
-                    supplies[trade.outcome or 0] -= trade.shares
-            self._before[odds.address] = _odds(odds, supplies) if min(supplies) >= 0 else None
-        if (before := self._before[odds.address]) is None:
-            return "inconsistent"
-        # A settled LMSR market answers 1 and 0, which no trade brought about.
-        traded = odds.probabilities if odds.state.winner is None else _odds(odds, odds.supplies)
-        return tuple(after - then for after, then in zip(traded, before, strict=True))
+        if odds.block is not None and odds.block <= self.through:
+            self.caught_up |= now.at > self.at - _RECENT_SECONDS
+            self._anchors[odds.address] = odds
+            return odds
+        return self._anchors.get(odds.address) if self.caught_up else None
+
+    def before(self, anchor: Odds) -> tuple[int, ...] | None:
+        """The probabilities of a day ago, or None if the trades do not fit the supplies."""
+        market, liquidity = anchor.address, anchor.state.liquidity
+        if market in self.spoilt or None in self.spoilt:
+            return None
+        if market not in self._before:
+            trades = [t for t in self.by_market.get(market, ()) if t.block <= (anchor.block or 0)]
+            try:
+                *_, supplies = undone(anchor.supplies, liquidity, trades)
+                self._before[market] = probabilities(anchor.deployment.pricing, liquidity, supplies)
+            except Inconsistent:
+                self._before[market] = None
+        return self._before[market]
 
 
-def _odds(odds: Odds, supplies: Iterable[int]) -> tuple[int, ...]:
-    return probabilities(odds.deployment.pricing, odds.state.liquidity, list(supplies))
+class Found(NamedTuple):
+    """`why` is the reason that there is no day, or none as new as was wanted."""
+
+    day: Day | None
+    why: Unknown | None = None
+    known_since: int | None = None  # how far back the logs reach, while that is less than a day
 
 
-class _Log:
+class _Kept:
     def __init__(self) -> None:
         self.flight = SingleFlight()
         self.day: Day | None = None
-        self.overflowed = 0.0  # when the day was last found to hold more trades than can be read
+        self.rows: dict[object, Trade] = {}  # the subgraph's, by id
+        self.refused: Copy[Unknown] | None = None  # what asking again so soon would not change
 
 
-def _logs() -> defaultdict[Subgraph, _Log]:
-    return defaultdict(_Log)
+def _stores() -> defaultdict[Deployment, _Kept]:
+    return defaultdict(_Kept)
 
 
-def _read(call: Call, subgraph: Subgraph, log: _Log) -> Day | Unknown:
-    now, odds = int(time.time()), odds_cache_of(call).all()
-    known = log.day.trades if log.day else {}
-    trades: dict[object, RecentTrade] = {}
-    unfinished = set(_SIDES)
+def _indexed(call: Call, subgraph: Subgraph, kept: _Kept, life: Lifetime) -> Day | Unknown:
+    """The day as far as the subgraph has indexed it."""
+    now, head = time.time(), None
+    start, unfinished = int(now) - DAY, set(SIDES)
+    known = kept.rows if kept.day and life.counts(kept.day.at) and not kept.day.spoilt else {}
+    rows: dict[object, Trade] = {}
+    spoilt: set[str | None] = set()
     for page in range(MAX_PAGES):
         if not call.requests_left or call.seconds_left < 1:
-            return "no_quota"
+            return "still_reading"
         call.reserve(subgraph_route(subgraph))
         paging = {"first": MOST_EVENTS, "skip": page * MOST_EVENTS}
-        data = upstream.graph(
-            call, subgraph, Query.DAY, _PAGE_SECONDS, since=str(now - DAY), **paging
-        )
-        log.flight.advance()
-        if part(data, "_meta").get("hasIndexingErrors"):
+        data = upstream.graph(call, subgraph, Query.DAY, _PAGE_SECONDS, since=str(start), **paging)
+        kept.flight.advance()
+        # The newest trades are on the first page, so a later page's head promises nothing.
+        head = head or head_of(data)
+        if head is None or part(data, "_meta").get("hasIndexingErrors"):
             return "subgraph_behind"
         for side in list(unfinished):
-            rows = upstream.rows(data.get(side), MOST_EVENTS)
-            if not all(isinstance(raw, dict) and isinstance(raw.get("id"), str) for raw in rows):
+            listed = upstream.rows(data.get(side), MOST_EVENTS)
+            if not all(isinstance(raw, dict) and isinstance(raw.get("id"), str) for raw in listed):
                 return "inconsistent"
-            # By id, since a trade between two pages makes a row come twice.
-            trades |= {(side, hash(raw["id"])): _trade(raw, side, now) for raw in rows}
-            if len(rows) < MOST_EVENTS:
+            for raw in listed:
+                if trade := trade_of(raw, side):
+                    # By id, since a trade between two pages makes a row come twice.
+                    rows[side, hash(raw["id"])] = trade
+                else:
+                    spoilt.add(address_of(raw.get("marketProxy")))
+            if len(listed) < MOST_EVENTS:
                 unfinished.remove(side)
-            elif (side, hash(rows[-1]["id"])) in known:  # the rest was read last time
-                trades = known | trades
+            elif (side, hash(listed[-1]["id"])) in known:  # the rest was read last time
+                rows = known | rows
                 unfinished.remove(side)
         if not unfinished:
-            recent = {key: trade for key, trade in trades.items() if trade.time >= now - DAY}
-            if len(recent) <= 4 * MAX_PAGES * MOST_EVENTS:
-                log.day = Day(recent, part(part(data, "_meta"), "block"), odds)
-                return log.day
-            break
-    log.overflowed = time.time()
+            rows = {key: trade for key, trade in rows.items() if (trade.time or 0) >= start}
+            if len(rows) > 4 * MAX_PAGES * MOST_EVENTS:
+                break
+            kept.rows, trades = rows, in_order(t for t in rows.values() if t.block <= head.number)
+            return Day(now, trades, head.number, odds_cache_of(call).all(), frozenset(spoilt))
     return "too_many_trades"
 
 
-def day_of(call: Call, subgraph: Subgraph | None, odds: Iterable[Copy[Odds]] = ()) -> Day | Unknown:
+def _lacking(day: Day, odds: list[Copy[Odds]]) -> int:
+    """The newest block that `odds` need and the day does not reach, or 0."""
+    return max((copy.value.block or 0 for copy in odds if not day.anchor(copy)), default=0)
+
+
+def _from_subgraph(
+    call: Call, deployment: Deployment, subgraph: Subgraph, kept: _Kept, odds: list[Copy[Odds]]
+) -> Found:
+    life, day, most = Lifetime.of(call, "markets"), kept.day, call.network.log_blocks
+    if kept.refused and life.is_fresh(kept.refused.at):
+        return Found(None, kept.refused.value)
+    if not (day and life.is_fresh(day.at) and _lacking(day, odds) <= day.through + most):
+        read = _indexed(call, subgraph, kept, life)
+        if isinstance(read, str):
+            if read in ("too_many_trades", "subgraph_behind"):
+                kept.refused = Copy(read, time.time())
+            return Found(None, read)
+        kept.day = day = read
+    if not (block := _lacking(day, odds)):
+        return Found(day)
+    try:
+        if block <= day.through + most and call.requests_left:
+            call.reserve(Route.RPC)
+            newer = read_trades(call, deployment, day.through + 1, block, _PAGE_SECONDS)
+            cached = odds_cache_of(call).all()
+            kept.day = Day(day.at, day.trades + newer, block, cached, day.spoilt)
+            kept.day.caught_up |= day.caught_up
+            return Found(kept.day)
+    except Failure as failure:
+        if not allows_stale(failure) or stop_for(failure) != "upstream":
+            raise
+    kept.refused = Copy("subgraph_behind", time.time())
+    return Found(None, "subgraph_behind")
+
+
+def _from_logs(call: Call, deployment: Deployment, kept: _Kept, odds: list[Copy[Odds]]) -> Found:
+    life, day, now = Lifetime.of(call, "markets"), kept.day, time.time()
+    # A day that only lacks the newest blocks keeps its start, which took requests to find.
+    at = day.at if day and life.is_fresh(day.at) else now
+    through = max((copy.value.block or 0 for copy in odds), default=0)
+    logged = logged_since(call, deployment, int(at) - DAY, through)
+    if isinstance(logged, str):
+        return Found(None, _STOPS[logged])
+    if not logged.whole:
+        return Found(None, _STOPS[logged.stopped_by or "time"], logged.since)
+    kept.day = Day(at, logged.trades, logged.through, odds_cache_of(call).all())
+    kept.day.caught_up = True
+    return Found(kept.day)
+
+
+def day_of(call: Call, deployment: Deployment, odds: Iterable[Copy[Odds]] = ()) -> Found:
     """A day that gives the change for `odds`, or else the best that can be had."""
-    if subgraph is None:
-        return "no_subgraph"
     if not call.may(Scope.HISTORY):
-        return "no_history_scope"
-    life, odds = Lifetime.of(call, "markets"), list(odds)
-    log = shared(call, _logs, life)[subgraph]
+        return Found(None, "no_history_scope")
+    life, odds, subgraph = Lifetime.of(call, "markets"), list(odds), deployment.subgraph
+    kept = shared(call, _stores, life)[deployment]
 
-    def kept() -> Day | Unknown | None:
-        if (day := log.day) and life.is_fresh(day.at) and all(map(day.anchor, odds)):
-            return day
-        return "too_many_trades" if life.is_fresh(log.overflowed) else None
+    def enough() -> Found | None:
+        day = kept.day
+        return Found(day) if day and life.is_fresh(day.at) and not _lacking(day, odds) else None
 
-    if found := kept():
+    if found := enough():
         return found
     try:
-        with log.flight.taken(call):
-            found = kept() or _read(call, subgraph, log)
+        with kept.flight.taken(call) if subgraph else nullcontext():  # the logs have their own
+            found = enough() or (
+                _from_subgraph(call, deployment, subgraph, kept, odds)
+                if subgraph
+                else _from_logs(call, deployment, kept, odds)
+            )
     except Failure as failure:
         if not allows_stale(failure):
             raise
-        ours = failure.extras.get("limit", "upstream") != "upstream"
-        found = "no_quota" if ours else "subgraph_unavailable"
-    return log.day if isinstance(found, str) and log.day and life.counts(log.day.at) else found
+        stop = stop_for(failure)
+        found = Found(None, "subgraph_unavailable" if stop == "upstream" else _STOPS[stop])
+    if not found.day and kept.day and life.counts(kept.day.at):
+        return Found(kept.day, found.why)
+    return found

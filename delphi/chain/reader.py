@@ -24,7 +24,7 @@ from ...policy.networks import MULTICALL, Deployment
 from .. import upstream
 from .deployment_cache import DeploymentCache, Facts
 from .state import OnChain as OnChain
-from .state import Question, not_quotable, reason_for
+from .state import Question, not_quotable, reason_for, why_unread
 
 # How much one chain request may hold, and how to tell that a provider found it too much.
 #
@@ -348,5 +348,5 @@ def _outcomes(market: OnChain, asked: Sequence[Question]) -> int | None:
 
 def unread(failure: Failure) -> Failure:
     """The failure of a request, as the trouble of each market that it left unread."""
-    reason = "no_quota" if failure.extras.get("reason") == "no_quota" else "chain_unavailable"
-    return Failure(failure.error_type, failure.message, **{**failure.extras, "reason": reason})
+    extras = {**failure.extras, "reason": why_unread(failure)}
+    return Failure(failure.error_type, failure.message, **extras)

@@ -65,6 +65,7 @@ Trouble = Literal[
     "malformed",
     "chain_unavailable",
     "no_quota",
+    "busy",
     "balance_changed",
 ]
 
@@ -73,6 +74,12 @@ def trouble(failure: Failure) -> Trouble:
     """For the failures that `Snapshot` and `OnChain` raise about one market."""
     reason: Trouble = failure.extras["reason"]
     return reason
+
+
+def why_unread(failure: Failure) -> Literal["no_quota", "busy", "chain_unavailable"]:
+    """Tells a limit of our own from a fault or a limit upstream."""
+    limit = failure.extras.get("limit", "upstream")
+    return "chain_unavailable" if limit == "upstream" else "busy" if limit == "busy" else "no_quota"
 
 
 # What a gateway said about one market, read strictly.

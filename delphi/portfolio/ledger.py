@@ -5,9 +5,10 @@ believed if its shares add up to what the chain says that the wallet holds.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 from ...gate.call import Call
 from ...gate.explain import malformed
@@ -17,7 +18,9 @@ from ...policy.networks import Subgraph
 from ...policy.reads import MOST_EVENTS, WALLET_EVENTS, Query
 from .. import upstream
 from ..api.market_rows import address_of, uint_of
+from ..cache.copies import stop_for
 from ..values import MAX_OUTCOMES
+from .valuation import Holding
 
 PAGE = MOST_EVENTS
 MAX_PAGES = 3
@@ -44,6 +47,13 @@ class Account:
     shares: int = 0
 
 
+class Liquidation(NamedTuple):
+    """Of several outcomes at once. Its event has one sum for them all."""
+
+    holdings: list[Holding]
+    tokens: int
+
+
 def _amount(value: object, below: int = 2**128) -> int:
     amount = uint_of(value)
     if amount is None or amount >= below:
@@ -61,6 +71,7 @@ class Ledger:
     def __init__(self, call: Call, wallet: str, keep: int) -> None:
         self.accounts: dict[Key, Account] = {}
         self.unplaced: defaultdict[str, list[Account]] = defaultdict(list)  # see `_redeem`
+        self.undivided: defaultdict[str, list[Liquidation]] = defaultdict(list)  # see `divide`
         self._spoilt: set[str] = set()  # markets with a row that could not be read
         self._scoped = call.may(Scope.HISTORY)
         self._gaps: dict[Subgraph | None, NoProfit] = {}
@@ -69,8 +80,8 @@ class Ledger:
         for subgraph in call.network.subgraphs if self._scoped else ():
             try:
                 events = _read(call, subgraph, wallet, keep)
-            except Failure:
-                events = "history_unavailable"
+            except Failure as failure:
+                events = "history_unavailable" if stop_for(failure) != "quota" else "no_quota"
             if isinstance(events, str):
                 self._gaps[subgraph] = events
             else:
@@ -89,12 +100,27 @@ class Ledger:
     def account(self, key: Key, shares: int) -> Account | None:
         """None unless its trades come to exactly these shares."""
         account = self.accounts.get(key)
-        doubtful = key[0] in self._spoilt or key[0] in self.unplaced
+        doubtful = any(key[0] in each for each in (self._spoilt, self.unplaced, self.undivided))
         return account if account and account.shares == shares and not doubtful else None
 
     def settle(self, market: str, winner: int) -> None:
         for redemption in self.unplaced.pop(market, ()):
             self._pay((market, winner), redemption.proceeds, redemption.shares)
+
+    def divide(self, market: str, worth: Callable[[Sequence[Holding]], int]) -> None:
+        """Gives each outcome its part of a joint liquidation. `worth` is the contract's formula.
+
+        The contract rounds once, so each outcome gets what it adds to the joint figure.
+        """
+        for holdings, tokens in self.undivided.get(market, ()):
+            sums = [worth(holdings[:count]) for count in range(len(holdings) + 1)]
+            if abs(sums[-1] - tokens) > len(holdings):  # more than rounding can explain
+                self._spoilt.add(market)
+            for holding, (before, after) in zip(
+                holdings, pairwise([*sums[:-1], tokens]), strict=True
+            ):
+                self._pay((market, holding.outcome), after - before, 0)
+        self.undivided.pop(market, None)
 
     def _book(self, events: _Events) -> None:
         # Trades come first, as they do in a market's life.
@@ -132,14 +158,16 @@ class Ledger:
             self.unplaced[market].append(Account(proceeds=tokens, shares=shares))
 
     def _liquidate(self, market: str, raw: Mapping[str, Any]) -> None:
-        """The event has one sum for all its outcomes, which is divided by their shares."""
         outcomes = _amounts(raw.get("outcomeIndices"), MAX_OUTCOMES)
-        amounts = _amounts(raw.get("sharesIn"))
-        tokens, undivided = _amount(raw.get("totalTokensOut")), sum(amounts)
-        for outcome, shares in zip(outcomes, amounts, strict=True):
-            part = tokens * shares // undivided if undivided else tokens
-            tokens, undivided = tokens - part, undivided - shares
-            self._pay((market, outcome), part, shares)
+        amounts, tokens = _amounts(raw.get("sharesIn")), _amount(raw.get("totalTokensOut"))
+        holdings = [Holding(*each) for each in zip(outcomes, amounts, strict=True)]
+        if len(set(outcomes)) < len(outcomes):
+            raise ValueError("an outcome is named twice")
+        joint = len(holdings) > 1
+        for outcome, shares in holdings:
+            self._pay((market, outcome), 0 if joint else tokens, shares)
+        if joint:
+            self.undivided[market].append(Liquidation(holdings, tokens))
 
     def _pay(self, key: Key, tokens: int, shares: int) -> None:
         account = self.accounts.setdefault(key, Account())

@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from ...gate.call import Call
@@ -12,15 +14,18 @@ from .. import upstream
 from ..api.market_rows import market_id
 from ..api.positions import MOST_ROWS, Pages
 from ..cache import catalogue
-from ..cache.catalogue import USUAL_PAGE as PAGE
 from ..cache.entries import Row
+from ..cache.page_cursor import USUAL_PAGE as PAGE
 from ..values import WAD_DIGITS, Status
 from .ledger import Account, Key, Ledger, NoProfit
-from .valuation import Appraisal, Holding, Worth, appraise, requests_for
+from .valuation import Appraisal, Holding, Worth, appraise, liquidation, requests_for
 
 # A wallet's positions from all three sources: where to look, what is held, and what it cost.
 #
 # Values come first. The subgraphs are read only with requests that the chain will not need.
+
+
+_UNREAD: dict[object, NoProfit] = {"no_known_deployment": "no_subgraph", "no_quota": "no_quota"}
 
 
 class Line(NamedTuple):
@@ -80,8 +85,11 @@ def _claims(pages: Pages, ledger: Ledger) -> dict[str, dict[int, int]]:
     claims: defaultdict[str, dict[int, int]] = defaultdict(dict)
     for (market, outcome), count in shares.items():
         claims[market][outcome] = count
-    # These need their winner, and any one market gives the decimals for the closed positions.
-    others = [*ledger.unplaced][:MOST_ROWS] + [market for market, _ in ledger.accounts][:1]
+    # These need their winner or their closing prices, and any one market gives the decimals for
+    # the closed positions.
+    others = [*ledger.unplaced, *ledger.undivided][:MOST_ROWS] + [
+        market for market, _ in ledger.accounts
+    ][:1]
     return {**claims, **{market: {} for market in others if market not in claims}}
 
 
@@ -92,8 +100,7 @@ def _held(address: str, appraisal: Appraisal, pages: Pages, ledger: Ledger) -> I
         row = pages.live.get((address, holding.outcome))
         status = state.status if state else row.market_status if row else None
         if market is None:
-            unindexed = worth.why_not == "no_known_deployment"
-            why: NoProfit = "no_subgraph" if unindexed else "history_unavailable"
+            why = _UNREAD.get(worth.why_not, "history_unavailable")
             yield Line(address, status, holding, worth, 0, None, why)
             continue
         account = ledger.account((address, holding.outcome), holding.shares)
@@ -112,10 +119,17 @@ def _closed(keys: list[Key], ledger: Ledger, found: Mapping[str, Appraisal]) -> 
 def read_wallet(call: Call, wallet: str, skip: int) -> Wallet:
     """Closed positions belong to the first page, so that the totals of all pages add up."""
     pages, ledger = _listed(call, wallet, skip)
-    found = appraise(call, wallet, _claims(pages, ledger))
+    liquidated = {
+        market: {holding.outcome for each in joint for holding in each.holdings}
+        for market, joint in ledger.undivided.items()
+    }
+    found = appraise(call, wallet, _claims(pages, ledger), liquidated)
     for market, appraisal in found.items():
         if appraisal.state and appraisal.state.winner is not None:
             ledger.settle(market, appraisal.state.winner)
+        if appraisal.market:
+            with suppress(Failure):  # Its positions then count as without a profit.
+                ledger.divide(market, partial(liquidation, appraisal.market))
     lines = [line for market, each in found.items() for line in _held(market, each, pages, ledger)]
     held = {(line.market, line.holding.outcome): line.holding.shares for line in lines}
 
@@ -172,6 +186,8 @@ def find_rows(call: Call, statuses: Mapping[str, str | None]) -> dict[str, Row]:
                 found[address] = upstream.market(call, address)
         except Failure as failure:
             # The values are in hand, and are worth more than the labels.
-            if by_list or failure.error_type not in ("not_found", "invalid_response"):
+            if by_list and failure.extras.get("reason") == "too_large":
+                barren.add(status)  # Some other market is oversized, so ask for these singly.
+            elif by_list or failure.error_type not in ("not_found", "invalid_response"):
                 break
     return found

@@ -1,6 +1,6 @@
 """What a wallet's shares in one market would fetch now, as that market's state allows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -59,7 +59,8 @@ def _payout(market: OnChain, holding: Holding, *, settled: bool) -> int:
     return pricing.dpm_payout(holding.shares, market.state().pool, outstanding)
 
 
-def _liquidation(market: OnChain, holdings: Sequence[Holding]) -> int:
+def liquidation(market: OnChain, holdings: Sequence[Holding]) -> int:
+    """What the contract pays for these shares together, at the closing state."""
     decimals = market.known_decimals()
     if market.deployment.pricing == "lmsr":
         odds = [(h.shares, market.word(Function.PROBABILITY, h.outcome)) for h in holdings]
@@ -80,7 +81,7 @@ def _worth(market: OnChain, holding: Holding, liquidated: list[Holding]) -> Wort
         won = holding.outcome == state.winner
         return Worth("redemption", _payout(market, holding, settled=True) if won else 0)
     # The contract rounds once for all outcomes, so each gets what it adds to the joint figure.
-    added = _liquidation(market, [*liquidated, holding]) - _liquidation(market, liquidated)
+    added = liquidation(market, [*liquidated, holding]) - liquidation(market, liquidated)
     liquidated.append(holding)
     return Worth("liquidation", added)
 
@@ -100,6 +101,7 @@ def value(market: OnChain, holdings: Sequence[Holding]) -> Iterator[Worth]:
 # quotes, so that one request is enough unless they are wrong.
 
 Shares = Mapping[int, int]  # by outcome
+Gone = Mapping[str, Collection[int]]  # by market, the outcomes that were liquidated together
 
 # Measured in positions, on the network with the most deployments.
 _IN_ONE_REQUEST = 16
@@ -123,8 +125,11 @@ def _held(shares: Shares) -> list[Holding]:
     return [Holding(outcome, count) for outcome, count in shares.items() if count]
 
 
-def _questions(wallet: str, market: str, shares: Shares) -> Iterator[Question]:
+def _questions(wallet: str, market: str, shares: Shares, gone: Iterable[int]) -> Iterator[Question]:
     yield from STATE
+    yield from (
+        (each, outcome) for outcome in gone for each in (Function.SUPPLY, Function.PROBABILITY)
+    )
     yield from ((Function.BALANCE, wallet, outcome) for outcome in shares)
     yield from questions(market, _held(shares))
 
@@ -157,20 +162,27 @@ def _appraise(snapshot: Snapshot, wallet: str, address: str, asked: Shares) -> A
     return Appraisal(holdings, market, state)
 
 
-def _round(call: Call, wallet: str, claimed: Mapping[str, Shares]) -> dict[str, Appraisal]:
-    questions = {market: _questions(wallet, market, shares) for market, shares in claimed.items()}
+def _round(
+    call: Call, wallet: str, claimed: Mapping[str, Shares], gone: Gone
+) -> dict[str, Appraisal]:
+    questions = {m: _questions(wallet, m, shares, gone.get(m, ())) for m, shares in claimed.items()}
     snapshot = Snapshot(call, questions, also=MONEY, learn=False)
     return {market: _appraise(snapshot, wallet, market, claimed[market]) for market in claimed}
 
 
-def appraise(call: Call, wallet: str, claimed: Mapping[str, Shares]) -> dict[str, Appraisal]:
-    """Outcomes of which the wallet holds nothing are left out."""
-    found = _round(call, wallet, claimed)
+def appraise(
+    call: Call, wallet: str, claimed: Mapping[str, Shares], gone: Gone
+) -> dict[str, Appraisal]:
+    """Outcomes of which the wallet holds nothing are left out.
+
+    The markets are also asked what `liquidation` needs to know of the outcomes in `gone`.
+    """
+    found = _round(call, wallet, claimed, gone)
     wrong = {
         market: {holding.outcome: holding.shares for holding in each.holdings}
         for market, each in found.items()
         if any(worth.why_not == "balance_changed" for worth in each.holdings.values())
     }
     with suppress(Failure):
-        found |= {m: each for m, each in _round(call, wallet, wrong).items() if each.market}
+        found |= {m: each for m, each in _round(call, wallet, wrong, gone).items() if each.market}
     return found

@@ -4,22 +4,35 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from pydantic import Field
+
 from ...gate.call import Call
 from ...gate.results import Result, Sometimes
 from ...policy.denials import Failure
-from ...policy.networks import Subgraph
+from ...policy.networks import Deployment
 from ...policy.untrusted import Untrusted
 from ..cache.copies import Copy, Lifetime, allows_stale
 from ..cache.entries import Entry
 from ..cache.odds_cache import Read, odds_cache_of, shared_odds
-from ..cache.trades_cache import Day, Unknown, day_of
+from ..cache.trades_cache import Found, Unknown, day_of
 from ..chain.odds import Odds
-from ..chain.state import Trouble, trouble
-from ..values import Address, Decimal, MarketUrl, Status, Time, to_decimal
+from ..chain.state import Trouble, trouble, why_unread
+from ..values import (
+    DAY,
+    YEAR_10000,
+    Address,
+    Decimal,
+    MarketUrl,
+    Status,
+    Time,
+    to_decimal,
+    to_four_places,
+)
 
 # What lets a reader judge the markets of one search: their odds, pool, volume and change.
 
 _MOST_RANKED = 300  # the busiest markets, whose change a sort works out
+_OUR_LIMITS: dict[object, Unknown] = {"no_quota": "no_quota", "busy": "busy"}
 
 
 class Activity(NamedTuple):
@@ -34,7 +47,8 @@ class Figures:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._odds: dict[str, Read] = {}
-        self._days: dict[Subgraph | None, Day | Unknown] = {}
+        self._days: dict[Deployment, Found] = {}
+        self._unread: Trouble = "chain_unavailable"  # why a market has no odds at all
         self.unranked: Unknown | None = None  # why a sort may have missed a market
 
     def read(self, entries: Sequence[Entry], good: Callable[[float], bool] | None = None) -> None:
@@ -46,16 +60,21 @@ class Figures:
         except Failure as failure:
             if not allows_stale(failure):
                 raise
+            self._unread = why_unread(failure)
         priced = list(filter(None, map(self._priced, entries)))
-        for subgraph in {copy.value.deployment.subgraph for copy in priced}:
-            here = [copy for copy in priced if copy.value.deployment.subgraph == subgraph]
-            day = self._days.get(subgraph)
-            if day is None or (isinstance(day, Day) and not all(map(day.anchor, here))):
-                self._days[subgraph] = day_of(self._call, subgraph, here)
+        for deployment in self._in_order(copy.value.deployment for copy in priced):
+            here = [copy for copy in priced if copy.value.deployment == deployment]
+            found = self._days.get(deployment)
+            if found is None or (found.day and not (found.why or all(map(found.day.anchor, here)))):
+                self._days[deployment] = day_of(self._call, deployment, here)
+
+    def _in_order(self, deployments: Iterable[Deployment]) -> list[Deployment]:
+        """Those with a subgraph first, since the logs may take all the quota that is left."""
+        return sorted(dict.fromkeys(deployments), key=lambda each: each.subgraph is None)
 
     def odds(self, entry: Entry) -> Odds | Trouble:
         if (copy := self._odds.get(entry.address)) is None:
-            return "chain_unavailable"
+            return self._unread
         if isinstance(copy.value, Failure):
             return trouble(copy.value)
         # With another number of labels, there is no telling which is whose.
@@ -63,16 +82,23 @@ class Figures:
 
     def activity(self, entry: Entry) -> Activity:
         if (copy := self._priced(entry)) is None:
-            return Activity(unknown="chain_unavailable")
-        day = self._days[copy.value.deployment.subgraph]
-        if isinstance(day, str):
-            return Activity(unknown=day)
-        if doubt := day.doubt(copy.value):
-            return Activity(unknown=doubt)
-        volume, change = day.volumes.get(entry.address, 0), day.change(copy)
-        return (
-            Activity(volume, None, change) if isinstance(change, str) else Activity(volume, change)
-        )
+            why = self.odds(entry)
+            return Activity(unknown=_OUR_LIMITS.get(why, "chain_unavailable"))
+        odds, (day, short, _) = copy.value, self._days[copy.value.deployment]
+        if day is None or (anchor := day.anchor(copy)) is None:
+            known = day and day.caught_up and not day.spoilt
+            volume = day.volumes.get(entry.address, 0) if day and known else None
+            return Activity(volume, None, short or "chain_unavailable")
+        if (before := day.before(anchor)) is None:
+            return Activity(unknown="inconsistent")
+        volume = day.volumes.get(entry.address, 0)
+        if odds.deployment.pricing == "lmsr" and odds.state.winner is not None and not volume:
+            # It answers 1 and 0 from its settlement on, which may be more than a day ago.
+            if entry.settled is None:
+                return Activity(volume, None, "no_settlement_time")
+            before = odds.probabilities if entry.settled < day.at - DAY else before
+        change = zip(odds.probabilities, before, strict=True)
+        return Activity(volume, tuple(now - then for now, then in change))
 
     def odds_read(self, entries: Iterable[Entry]) -> list[tuple[float, Lifetime]]:
         life = Lifetime.of(self._call, "prices")
@@ -80,26 +106,32 @@ class Figures:
 
     def trades_read(self) -> list[tuple[float, Lifetime]]:
         life = Lifetime.of(self._call, "markets")
-        return [(day.at, life) for day in self._days.values() if isinstance(day, Day)]
+        return [(found.day.at, life) for found in self._days.values() if found.day]
+
+    @property
+    def known_since(self) -> int | None:
+        """How far back the trades are known, where the logs do not yet reach back a day."""
+        return max(filter(None, (each.known_since for each in self._days.values())), default=None)
 
     def volumes(self, entries: Collection[Entry]) -> dict[str, int]:
         """The last day's volume of each market that has traded in it."""
         call, cache = self._call, odds_cache_of(self._call)
         known = [copy.value if (copy := cache.get(e.address)) else None for e in entries]
-        needed = {odds.deployment.subgraph for odds in known if isinstance(odds, Odds)}
-        found: dict[str, int] = {}
+        needed = [odds.deployment for odds in known if isinstance(odds, Odds)]
+        volumes: dict[str, int] = {}
         # A market whose deployment is not yet known could be on any.
-        for subgraph in [*call.network.subgraphs, *needed] if None in known else needed:
-            day = self._days[subgraph] = self._days.get(subgraph) or day_of(call, subgraph)
-            if isinstance(day, Day):
-                found |= day.volumes
+        for deployment in self._in_order(call.network.deployments if None in known else needed):
+            found = self._days[deployment] = self._days.get(deployment) or day_of(call, deployment)
+            if found.day:
+                volumes |= found.day.volumes
             else:
-                self.unranked = day
-        return {e.address: found[e.address] for e in entries if e.address in found}
+                self.unranked = found.why
+        return {e.address: volumes[e.address] for e in entries if e.address in volumes}
 
     def changes(self, entries: Collection[Entry]) -> dict[str, int]:
-        """The largest move of any outcome, for those that have traded in the day."""
-        volumes = self.volumes(entries)
+        """The largest move of any outcome, for those that have traded or settled in the day."""
+        settled = (e.address for e in entries if (e.settled or 0) > time.time() - DAY)
+        volumes = dict.fromkeys(settled, 0) | self.volumes(entries)
         traded = [entry for entry in entries if entry.address in volumes]
         traded.sort(key=lambda entry: -volumes[entry.address])
         if len(traded) > _MOST_RANKED:
@@ -126,8 +158,6 @@ class Figures:
 # A row of a search result. A figure that is not known is null, never 0, and the row says why.
 
 _HOUR = 3_600
-_CHANGE_DIGITS = 4
-_YEAR_10000 = 253_402_300_800
 
 
 class OutcomeOdds(Result):
@@ -143,7 +173,10 @@ class Match(Result):
     status: Status | None
     resolves_at: Time | None
     outcomes: list[OutcomeOdds]
-    pool: Decimal | None
+    pool: Decimal | None = Field(
+        description="The tokens that back the shares, without fees or the creator's refund. "
+        "After settlement, only what is still unclaimed."
+    )
     volume_24h: Decimal | None
     age_hours: int | None
     closes_in_hours: Sometimes[int] = None  # while it trades
@@ -157,18 +190,13 @@ def _hours_since(moment: float | None) -> int | None:
     return None if moment is None else max(int((time.time() - moment) // _HOUR), 0)
 
 
-def _rounded(change: int) -> str:
-    unit = 10 ** (18 - _CHANGE_DIGITS)
-    return to_decimal((change + unit // 2) // unit, _CHANGE_DIGITS)
-
-
 def match_of(entry: Entry, figures: Figures, limit: int) -> Match:
     odds, activity, texts = figures.odds(entry), figures.activity(entry), entry.shown(limit)
     row: dict[str, Any] = {"status": entry.status, "winning_outcome_idx": entry.winner}
     closes, probabilities, pool, volume = entry.closes, None, None, None
     if isinstance(odds, Odds):
         state, probabilities = odds.state, odds.probabilities
-        closes = min(state.closes, _YEAR_10000)
+        closes = min(state.closes, YEAR_10000)
         if state.status != "open":  # the chain is ahead of the API
             row = {"status": state.status, "winning_outcome_idx": state.winner}
         if odds.decimals is not None:
@@ -187,7 +215,7 @@ def match_of(entry: Entry, figures: Figures, limit: int) -> Match:
             OutcomeOdds(
                 label=label,
                 probability=to_decimal(probabilities[index]) if probabilities else None,
-                change_24h=_rounded(activity.change[index]) if activity.change else None,
+                change_24h=to_four_places(activity.change[index]) if activity.change else None,
             )
             for index, label in enumerate(texts.labels)
         ],

@@ -27,6 +27,11 @@ from .cells import (
 _BAR_WIDTH = 20
 _UNKNOWN = text("unknown", "yellow")
 _BASES = {"sell_quote": "sell", "redemption": "redeem", "liquidation": "liquidate"}
+_UNQUOTED = {
+    "several_markets": "No quote: several markets match. Name one by its address.",
+    "no_market": "No quote: no market matches.",
+    "which_outcome": "No quote: name one of the market's outcomes.",
+}
 _SPANS = {
     "age_hours": "{} old",
     "closes_in_hours": "closes in {}",
@@ -54,6 +59,7 @@ def search(result: Result) -> RenderableType:
         *map(_match, result["near"]),
         reach,
         _warning(f"The order may be wrong: {_words(unsorted)}.") if unsorted else None,
+        _known_since(result.get("trades_known_since")),
         _counted(result["unreadable"], "Rows that could not be searched"),
     )
 
@@ -181,7 +187,22 @@ def _why_not(row: Result) -> Text:
     return lines(note(_words(row["reason"])), payout and note(f"{_money(payout)} if it wins"))
 
 
+def _candidates(result: Result) -> RenderableType:
+    rows: list[list[Cell]] = [
+        [lines(row["question"], note(row["market_id"])), joined(row["outcomes"], ", ")]
+        for row in result["markets"]
+    ]
+    return stack(
+        _warning(_UNQUOTED[result["reason"]]),
+        table(("Market", "Outcomes"), rows, "") if rows else None,
+        None if result["complete"] else _warning("Not every market was searched."),
+    )
+
+
 def budget(result: Result) -> RenderableType:
+    if result.get("quoted") is False:
+        return _candidates(result)
+
     def tokens(key: str) -> str:
         return f"{number(result[key])} {result['token']['symbol']}"
 
@@ -190,6 +211,7 @@ def budget(result: Result) -> RenderableType:
     limit = _LIMITS.get(result["limited_by"])
     even, now = percent(result["break_even_probability"]), percent(result["probability"])
     return stack(
+        joined([result.get("question"), result["outcome"]], "  ") if "outcome" in result else None,
         facts(
             ("You get", text(bought, "bold")),
             ("You pay", f"{tokens('cost')}, of which {number(result['fee'])} is the fee"),
@@ -222,9 +244,27 @@ def history(result: Result) -> RenderableType:
     return stack(
         table(headers, rows, "No trades."),
         note(f"{result['trades']} trades for {volume}, {span}.") if result["trades"] else None,
+        _odds_over_time(result),
         None if result["complete"] else _warning("This is not the whole history."),
+        _known_since(result.get("known_since")),
         _counted(result.get("skipped"), "Malformed rows left out"),
     )
+
+
+def _odds_over_time(result: Result) -> RenderableType | None:
+    if not (odds := result.get("probabilities")):
+        why = result.get("probabilities_unavailable", "no_trades")
+        return None if why == "no_trades" else _warning(f"No probabilities: {_words(why)}.")
+    rows: list[list[Cell]] = []
+    for each in odds["outcomes"]:
+        values = each["values"]
+        shown = (values[0], values[-1], min(values, key=Decimal), max(values, key=Decimal))
+        rows.append([outcome(each["outcome_idx"], None), *map(percent, shown)])
+    return table(("Probability of", ">First", ">Last", ">Low", ">High"), rows, "")
+
+
+def _known_since(time: str | None) -> Text | None:
+    return note(f"Trades are known from {moment(time, ' UTC')}.") if time else None
 
 
 def _standing(row: Result) -> Text:

@@ -34,6 +34,16 @@ def granted_read(choices: Choices, grant_name: str, network: str) -> Data:
         variables = {"market": _ADDRESS, "first": 1 + choices.below(20)}
         return {"route": route, "query": choices.pick(grant.queries).name, "variables": variables}
 
+    if grant.logs and choices.one_in(2):
+        if choices.one_in(3):
+            return {"route": route, "block": choices.pick((None, 0, 2**40))}
+        listed, first = NETWORKS[network], choices.pick((0, 1, 2**40))
+        last = first + choices.pick((0, 1, listed.log_blocks - 1))
+        return {
+            "route": route,
+            "logs": [network, choices.below(len(listed.deployments)), first, last],
+        }
+
     def call() -> list[Any]:
         function = choices.pick(grant.functions)
         words = choices.several(lambda: choices.pick((0, 1, 2**256 - 1)), 0, 2)
@@ -47,6 +57,12 @@ def _stray(choices: Choices, read: Data, attack: Attack) -> tuple[str, Data]:
     if choices.one_in(3):
         grant, network = choices.pick(list(GRANTS)), choices.pick(list(NETWORKS))
         return "another-grant", granted_read(choices, grant, network)
+    if "logs" in read:
+        network, number, first, last = read["logs"]
+        ends = (first - 1, last + 1, first + NETWORKS[network].log_blocks, 2**53)
+        return "other-range", {**read, "logs": [network, number, first, choices.pick(ends)]}
+    if "block" in read:
+        return "other-logs", {"route": "rpc", "logs": [choices.pick(list(NETWORKS)), 0, 0, 0]}
     if "calls" in read:
         function, network = choices.pick(list(Function)), choices.pick(list(NETWORKS))
         to = choices.pick([*owners(network, choices.pick(list(Function))), _ADDRESS])

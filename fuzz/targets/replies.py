@@ -67,6 +67,8 @@ class UpstreamReplies(Target):
     def _call(self, call: Honest, changes: Sequence[Data]) -> str:
         upstream = self._upstream
         self._environ.update(upstream.environ(call.network))
+        if call.network == "mainnet":  # Its logs are read once, so no later case would see them.
+            self._delphi.runtime.caches().clear()
 
         def intercept(seen: Seen) -> Reply:
             mine = [each for each in changes if each["reply"] == len(upstream.seen) - 1]

@@ -145,4 +145,7 @@ CALLS = (
     Honest("delphi_quote_budget", {**_BUDGET, "market_id": samples.MAINNET_LMSR}, "mainnet"),
     Honest("delphi_get_price_history", {"market_id": samples.INFLATION, "wallet": samples.WALLET}),
     Honest("delphi_get_price_history", {"market_id": samples.COMPETITION}, "competition-testnet"),
+    Honest("delphi_get_price_history", {"market_id": samples.MAINNET_LMSR}, "mainnet"),
+    Honest("delphi_search_markets", {"sort": "change"}, "mainnet"),
+    Honest("delphi_quote_budget", {"query": "fed cut", "outcome": "yes", "budget": "5"}),
 )

@@ -14,10 +14,21 @@ from types import SimpleNamespace
 from typing import Any, cast
 from urllib.parse import parse_qsl, quote, urljoin, urlsplit
 
-from ...policy.contracts import ContractCall, Function
+from ...policy.contracts import ContractCall, Event, Function
 from ...policy.grants import Grant
 from ...policy.networks import MULTICALL, NETWORKS, Route
-from ...policy.reads import ChainRead, Fields, GraphRead, Listed, Query, Read, RestRead, Shape
+from ...policy.reads import (
+    BlockRead,
+    ChainRead,
+    Fields,
+    GraphRead,
+    Listed,
+    LogRead,
+    Query,
+    Read,
+    RestRead,
+    Shape,
+)
 from ...sandbox.confine.process import Process
 from ...sandbox.confine.worker import Worker, WorkerFailed
 from ...sandbox.egress.broker import Broker
@@ -134,10 +145,29 @@ def compact(value: Any) -> bytes:
 def read_of(spec: Data) -> Read:
     if spec["route"] in REST:
         return RestRead(Route(spec["route"]), spec["params"])
+    if "logs" in spec:
+        network, number, first, last = spec["logs"]
+        return LogRead(NETWORKS[network].deployments[number], first, last, _ID)
+    if "block" in spec:
+        return BlockRead(spec["block"], _ID)
     if spec["route"] == "rpc":
         calls = [ContractCall(to, Function[f], tuple(a)) for to, f, a in spec["calls"]]
         return ChainRead(calls, _ID)
     return GraphRead(Route(spec["route"]), Query[spec["query"]], spec["variables"])
+
+
+def _log_request(spec: Data) -> Data:
+    if "block" in spec:
+        block = "latest" if spec["block"] is None else hex(spec["block"])
+        return {"method": "eth_getBlockByNumber", "params": [block, False]}
+    network, number, first, last = spec["logs"]
+    venue = NETWORKS[network].deployments[number]
+    topics = [Event[f"{venue.pricing.upper()}_{side}"].topic for side in ("BUY", "SELL")]
+    blocks = {"fromBlock": hex(first), "toBlock": hex(last)}
+    return {
+        "method": "eth_getLogs",
+        "params": [{"address": venue.gateway, "topics": [topics], **blocks}],
+    }
 
 
 def _body(spec: Data) -> Any:
@@ -145,6 +175,8 @@ def _body(spec: Data) -> Any:
         return None
     if spec["route"] != "rpc":
         return {"query": Query[spec["query"]].document, "variables": spec["variables"]}
+    if "calls" not in spec:
+        return {"jsonrpc": "2.0", "id": _ID, **_log_request(spec)}
     calls = [(to, Function[name].selector, arguments) for to, name, arguments in spec["calls"]]
     params = [{"to": MULTICALL, "data": documents.request(calls)}, "latest"]
     return {"jsonrpc": "2.0", "id": _ID, "method": "eth_call", "params": params}
@@ -152,7 +184,8 @@ def _body(spec: Data) -> Any:
 
 def honest(spec: Data) -> bytes:
     """A frame that an honest worker might answer this read with."""
-    return compact({"id": _ID, "result": "0x"} if spec["route"] == "rpc" else {"error": ""})
+    result = "0x" if "calls" in spec else None
+    return compact({"id": _ID, "result": result} if spec["route"] == "rpc" else {"error": ""})
 
 
 def owners(network: str, function: Function) -> list[str]:
@@ -172,6 +205,13 @@ def _subgraph(network: str, route: str) -> str | None:
 def _is_granted(grant: Grant, network: str, spec: Data) -> bool:
     if spec["route"] not in grant.routes:
         return False
+    if "logs" in spec:
+        its_network, _, first, last = spec["logs"]
+        blocks = last - first + 1
+        in_range = first >= 0 and 1 <= blocks <= NETWORKS[network].log_blocks
+        return grant.logs and its_network == network and in_range
+    if "block" in spec:
+        return grant.logs
     if spec["route"] == "rpc":
         named = [(to, Function[name]) for to, name, _ in spec["calls"]]
         return all(f in grant.functions and to in owners(network, f) for to, f in named)

@@ -2,7 +2,9 @@
 
 A host that asks for fewer requests is paused, whichever key was used: it may count by address.
 
-- Any 429, or a 503 that names a time, pauses everyone but the owner, for the whole time.
+- Any 429, or a 503 that names a time, pauses everyone but the owner.
+- One reply is believed for a minute at most. If the host refuses again once that has passed, it is
+  believed for twice as long, up to ten minutes, until it answers someone other than the owner.
 - The owner is paused only by a 429 to one of the owner's own requests, and for a minute at most.
 - Nothing shortens a pause. The owner's success may only show that the owner's key has room.
 """
@@ -29,7 +31,8 @@ _HEADERS = (
 )
 _DEFAULT_PAUSE_SECONDS = 5
 _OWNER_PAUSE_SECONDS = 60
-_MAX_PAUSE_SECONDS = 86400  # a daily quota is the longest wait that is believable
+_FIRST_PAUSE_SECONDS = 60
+_MAX_PAUSE_SECONDS = 600
 
 
 def _retry_after(reply: Reply) -> float | None:
@@ -53,6 +56,7 @@ class Broker:
         self._transport = Transport(environ)
         self._prepared = False
         self._paused: dict[tuple[str, bool], float] = {}  # (host, for the owner?) -> its end
+        self._believed: dict[str, float] = {}  # the longest pause of a host that keeps refusing
         self._lock = forks.Lock()
 
     def prepare(self, endpoint: Endpoint) -> None:
@@ -77,12 +81,21 @@ class Broker:
         `send` calls this for a status. Whoever finds a rate-limit error in a body calls it too.
         """
         seconds = _DEFAULT_PAUSE_SECONDS if seconds is None else seconds
-        lengths = {False: seconds, True: min(seconds, _OWNER_PAUSE_SECONDS) if owner else 0}
         with self._lock:
+            # Replies to requests that were sent before the pause began do not lengthen it.
+            paused = self._paused.get((to.host, False), 0) > time.monotonic()
+            if seconds > _FIRST_PAUSE_SECONDS and not paused:
+                longer = 2 * self._believed.get(to.host, _FIRST_PAUSE_SECONDS / 2)
+                self._believed[to.host] = min(longer, _MAX_PAUSE_SECONDS)
+            seconds = self._capped(to, seconds)
+            lengths = {False: seconds, True: min(seconds, _OWNER_PAUSE_SECONDS) if owner else 0}
             for for_owner, length in lengths.items():
                 whom = (to.host, for_owner)
                 self._paused[whom] = max(self._paused.get(whom, 0), time.monotonic() + length)
         return math.ceil(seconds * 1000)
+
+    def _capped(self, to: Endpoint | Request, seconds: float) -> float:
+        return min(seconds, self._believed.get(to.host, _FIRST_PAUSE_SECONDS))
 
     def send(self, request: Request, deadline: float, *, owner: bool) -> Reply:
         """Sends a request that the policy has allowed, unless its host is paused."""
@@ -92,6 +105,8 @@ class Broker:
             self.pause(request, _retry_after(reply), owner=owner)
         elif reply.status == 503:
             self.pause(request, _retry_after(reply) or 0, owner=False)
+        elif reply.status == 200 and not owner:
+            self._believed.pop(request.host, None)
         return reply
 
     def fetch(
@@ -128,7 +143,7 @@ class Broker:
         seconds = _retry_after(reply)
         if seconds is None and reply.status == 429:
             seconds = _DEFAULT_PAUSE_SECONDS
-        wait_ms = None if seconds is None else math.ceil(seconds * 1000)
+        wait_ms = None if seconds is None else math.ceil(self._capped(request, seconds) * 1000)
         cause: Cause = "throttled" if reply.status == 429 else "status"
         raise UpstreamFault(cause, status=reply.status, retry_after_ms=wait_ms)
 

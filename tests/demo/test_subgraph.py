@@ -47,9 +47,9 @@ def test_rows_come_newest_first_in_pages(query):
 
 
 def test_market_in_upper_case_or_in_the_wrong_subgraph_has_no_rows(query):
-    nothing = {"data": {"gatewayBuys": [], "gatewaySells": []}}
-    assert query(BUYS, market="0x" + samples.FED_CUT[2:].upper()) == nothing
-    assert query(BUYS, market=samples.LEGACY) == nothing
+    for market in ("0x" + samples.FED_CUT[2:].upper(), samples.LEGACY):
+        data = query(BUYS, market=market)["data"]
+        assert (data["gatewayBuys"], data["gatewaySells"]) == ([], [])
     assert query(BUYS, LEGACY, market=samples.LEGACY)["data"]["gatewayBuys"]
 
 

@@ -132,8 +132,8 @@ def test_calls_go_on_once_retry_after_has_passed(rig):
 
 
 def test_retry_after_may_be_a_date(rig):
-    rig.reply(Reply(503, {"Retry-After": formatdate(time.time() + 3600, usegmt=True)}))
-    assert 3_500_000 < rig.fails("upstream", LIST)["retry_after_ms"] <= 3_600_000
+    rig.reply(Reply(503, {"Retry-After": formatdate(time.time() + 55, usegmt=True)}))
+    assert 20_000 < rig.fails("upstream", LIST)["retry_after_ms"] <= 55_000
 
 
 @pytest.mark.parametrize("header", ["soon", "-5"])

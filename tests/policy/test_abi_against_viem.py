@@ -6,7 +6,7 @@ from pathlib import Path
 import confined
 import required_parts
 from hermes_gensyn_delphi.policy.abi import Returned, decode_multicall, encode_multicall
-from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
+from hermes_gensyn_delphi.policy.contracts import ContractCall, Event, Function
 
 FOLDER = Path(__file__).parents[1] / "node"
 INPUTS = {
@@ -74,3 +74,13 @@ def test_every_function_is_encoded_and_decoded_as_viem_does():
         calls = [call for call, *_ in batch]
         assert encode_multicall(calls) == request
         assert decode_multicall(calls, bytes.fromhex(reply[2:])) == [got for _, got, _ in batch]
+
+
+def test_every_events_topic_is_the_hash_of_its_signature():
+    if not (FOLDER / "node_modules" / "viem").is_dir():
+        required_parts.missing("viem (run `npm ci` in tests/node)")
+    script = """const { toEventSelector } = require("viem");
+    for (const signature of process.argv.slice(1)) console.log(toEventSelector(signature));"""
+    command = [confined.program("node"), "-e", script, *(event.signature for event in Event)]
+    done = subprocess.run(command, cwd=FOLDER, stdout=subprocess.PIPE, check=True, text=True)
+    assert done.stdout.split() == [event.topic for event in Event]

@@ -1,13 +1,24 @@
+from dataclasses import replace
+
 import pytest
 from hermes_gensyn_delphi.policy.contracts import ContractCall, Function
+from hermes_gensyn_delphi.policy.grants import Scope
 from hermes_gensyn_delphi.policy.networks import NETWORKS, Route, endpoints
-from hermes_gensyn_delphi.policy.reads import ChainRead, GraphRead, Query, RestRead
+from hermes_gensyn_delphi.policy.reads import (
+    BlockRead,
+    ChainRead,
+    GraphRead,
+    LogRead,
+    Query,
+    RestRead,
+)
 from hermes_gensyn_delphi.tools.catalog import TOOLS
 
 TESTNET = NETWORKS["testnet"]
 CURRENT = TESTNET.deployments[0]
 QUOTE = TOOLS["delphi_quote_buy"].grants["default"]
 TRADES = TOOLS["delphi_query_subgraph"].grants["trades"]
+SEARCH = TOOLS["delphi_search_markets"].grants["default"]
 
 
 def chain(to, function):
@@ -26,6 +37,20 @@ def chain(to, function):
         (QUOTE, chain(NETWORKS["mainnet"].collateral, Function.DECIMALS), "contract_not_listed"),
         (TRADES, GraphRead(Route.LEGACY_SUBGRAPH, Query.TRADES, {}), None),
         (TRADES, GraphRead(Route.SUBGRAPH, Query.HISTORY, {}), "query_not_granted"),
+        (SEARCH, LogRead(CURRENT, 100, 199), None),
+        (SEARCH, BlockRead(7), None),
+        (SEARCH, LogRead(CURRENT, 100, 200), "range_not_granted"),
+        (SEARCH, LogRead(CURRENT, 100, 99), "range_not_granted"),
+        (SEARCH, LogRead(CURRENT, -1, 5), "range_not_granted"),
+        (SEARCH, LogRead(NETWORKS["mainnet"].deployments[0], 1, 2), "contract_not_listed"),
+        (
+            SEARCH,
+            LogRead(replace(CURRENT, gateway=TESTNET.collateral), 1, 2),
+            "contract_not_listed",
+        ),
+        (QUOTE, LogRead(CURRENT, 1, 2), "logs_not_granted"),
+        (QUOTE, BlockRead(None), "logs_not_granted"),
+        (SEARCH.within({Scope.MARKETS, Scope.CHAIN}), LogRead(CURRENT, 1, 2), "logs_not_granted"),
     ],
 )
 def test_a_grant_admits_only_what_it_lists(grant, read, refusal):

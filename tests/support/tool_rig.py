@@ -83,6 +83,7 @@ class Rig:
         self.upstream.seen.clear()
         if self.delphi:
             self.delphi._runtimes.upstream().broker._paused.clear()
+            self.delphi._runtimes.upstream().broker._believed.clear()
             for runtime in self.delphi._runtimes.all():
                 runtime.caches().clear()
         self.environ.clear()

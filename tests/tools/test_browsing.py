@@ -60,11 +60,77 @@ def test_a_trade_after_the_days_list_was_read_still_shows_in_the_change(rig, lat
     assert (Fraction(changes(first(rig))[0]), SUBGRAPH_HOST in rig.hosts) == (moved, False)
 
 
-def test_settling_an_lmsr_market_is_no_move(rig):
-    rig.on("competition-testnet")
-    rig.world.add_market(network="competition-testnet").settle(0)
-    row = first(rig, status="settled")
-    assert (row["outcomes"][0]["probability"], changes(row)) == ("1", ["0", "0"])
+@pytest.mark.parametrize("network", ["competition-testnet", "mainnet"])
+def test_a_settled_lmsr_market_has_moved_to_1_if_it_settled_in_the_day(rig, network):
+    rig.on(network)
+    lmsr = {"network": network, "deployment": "lmsr" if network == "mainnet" else None}
+    names = ("Old", "Undated", "Quiet", "Traded")
+    markets = old, undated, quiet, traded = [rig.world.add_market(name, **lmsr) for name in names]
+    for market in markets:
+        market.buy(WALLET, 0, 40)
+    before = chance(rig, old)
+    traded.buy(WALLET, 1, 600, at=ago(3))
+    for market in markets:
+        market.settle(0)
+    quiet.fields["settledAt"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(ago(2)))
+    undated.fields["settledAt"] = None
+    rows = guest(rig, SEARCH, status="settled", sort="change")["markets"]
+    moved = [str(float(round(sign * (1 - before), 4))) for sign in (1, -1)]
+    assert {row["market_id"] for row in rows[:2]} == {quiet.id, traded.id}
+    assert {row["market_id"]: (changes(row), row.get("no_activity")) for row in rows} == {
+        old.id: (["0", "0"], None),
+        undated.id: ([None, None], "no_settlement_time"),
+        quiet.id: (moved, None),
+        traded.id: (moved, None),
+    }
+
+
+def lagging(rig, network):
+    """A small market that rose, and then fell further in the 11 minutes that are not indexed."""
+    rig.on(network)
+    market = rig.world.add_market("Walrus?", network=network, liquidity=50)
+    volume = market.buy(WALLET, 0, 8, at=ago(5)) + market.buy(WALLET, 0, 1, at=ago(11 / 60))
+    rig.world.indexed_to = rig.world.block
+    return market, volume + market.buy(WALLET, 1, 30, at=ago(0))
+
+
+@pytest.mark.parametrize("sort", ["relevance", "change"])
+def test_the_logs_supply_what_a_lagging_subgraph_lacks(rig, sort):
+    market, volume = lagging(rig, "mainnet")
+    row = first(rig, query="walrus", sort=sort)
+    assert Fraction(changes(row)[0]) == round(chance(rig, market) - Fraction(1, 2), 4) < 0
+    assert raw(row["volume_24h"]) == volume
+
+
+@pytest.mark.parametrize("network", ["testnet", "mainnet"])
+def test_a_lag_that_the_logs_cannot_make_good_gives_no_figure(rig, network):
+    """On testnet it is longer than one request may span. On mainnet the request fails."""
+    lagging(rig, network)
+    rig.upstream.intercept = lambda seen: Reply(500) if b"eth_getLogs" in seen.body else None
+    row = first(rig, query="walrus")
+    assert (row["no_activity"], row["volume_24h"]) == ("subgraph_behind", None)
+    assert changes(row) == [None, None]
+    assert (first(rig, query="walrus")["no_activity"], rig.hosts) == ("subgraph_behind", [])
+
+
+def test_odds_from_before_a_lag_do_not_vouch_for_the_volume(rig, later):
+    first(rig)
+    rig.world.indexed_to = rig.world.block
+    later(500)
+    rig.market.buy(WALLET, 0, 300, at=ago(0))
+    rig.world.blocks.include(ago(-0.2))
+    assert (first(rig)["no_activity"], first(rig)["volume_24h"]) == ("subgraph_behind", None)
+
+
+def test_a_spent_quota_is_not_blamed_on_the_chain(rig):
+    rig.policy(ROOMY_GUESTS.replace("per_day = 9000", "per_day = 1"))
+    (row,) = guest(rig, SEARCH, query="rain")["markets"]
+    assert (row["no_probabilities"], row["no_activity"]) == ("no_quota", "no_quota")
+    guest(rig, "delphi_get_prices", market_ids=[MARKET])
+    other = rig.world.add_market()
+    rig.call("delphi_get_market", {"market_id": other.id}, "slack:spent")
+    result = rig.call("delphi_get_prices", {"market_ids": [MARKET, other.id]}, "slack:spent")
+    assert result["unavailable"] == [{"market_id": other.id, "reason": "no_quota"}]
 
 
 def test_a_copycat_comes_after_the_real_market_and_shows_its_pool(rig):
@@ -76,18 +142,12 @@ def test_a_copycat_comes_after_the_real_market_and_shows_its_pool(rig):
     ]
 
 
-def no_subgraph(rig):
-    rig.on("mainnet")
-    rig.world.add_market(network="mainnet", deployment="lmsr")
-
-
 def behind(rig):
     head = {"number": rig.world.block - 5000, "timestamp": ago(3)}
     rig.spoil(SUBGRAPH_HOST, lambda body: body["data"]["_meta"].update(block=head))
 
 
 TROUBLES = {
-    "no_subgraph": no_subgraph,
     "no_history_scope": lambda rig: rig.policy(ROOMY_GUESTS + 'scopes = ["markets", "chain"]'),
     "no_quota": lambda rig: rig.policy(ROOMY_GUESTS.replace("per_day = 9000", "per_day = 2")),
     "subgraph_unavailable": lambda rig: rig.reply(Reply(500), SUBGRAPH_HOST),

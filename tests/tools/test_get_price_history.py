@@ -1,9 +1,11 @@
 import time
 from datetime import UTC, datetime, timedelta, timezone
+from fractions import Fraction
 
 import pytest
 from hermes_gensyn_delphi.delphi.api import trades
 from hermes_gensyn_delphi.demo import Reply, address, samples
+from hermes_gensyn_delphi.demo.market import Blocks
 from hermes_gensyn_delphi.tools.get_price_history import sparkline
 from insight_calls import ask, raw
 from tool_rig import MARKET
@@ -99,12 +101,87 @@ def test_each_market_is_read_from_its_own_subgraph(delphi, upstream, environ, ne
     assert result.get("winning_outcome_idx") == market.winner
 
 
-def test_no_subgraph_is_not_no_trades(delphi, upstream, environ):
+def test_a_market_without_trades_has_a_whole_and_empty_history(delphi):
     quiet = ask(delphi, "get_price_history", market_id=samples.EMOJI)
-    assert (quiet["series"], quiet["complete"]) == ([], True)
-    environ.update(upstream.environ("mainnet"))
-    result = delphi.call("delphi_get_price_history", {"market_id": samples.MAINNET_LMSR})
-    assert (result["error_type"], result["reason"]) == ("unsupported_market", "no_subgraph")
+    assert (quiet["series"], quiet["complete"], quiet["probabilities"]) == ([], True, None)
+    assert quiet["probabilities_unavailable"] == "no_trades"
+
+
+def seconds(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+VENUES = [("testnet", "current"), ("competition-testnet", None), ("mainnet", "lmsr")]
+
+
+def traded(rig, network, deployment):
+    """A market of three outcomes, one never traded, and its true odds from each time on."""
+    rig.on(network)
+    market = rig.world.add_market(outcomes="abc", network=network, deployment=deployment)
+    now, truth = int(time.time()) // 2 * 2, {}
+
+    def note(at):
+        truth[at] = [round(Fraction(market.curve.probability(n), 10**18), 4) for n in range(3)]
+
+    note(0)
+    for hours, side, outcome, shares in [
+        (50, market.buy, 0, 300),
+        (20, market.buy, 1, 700),
+        (9, market.sell, 0, 120),
+        (1, market.buy, 0, 900),
+    ]:
+        side(ALICE, outcome, shares, at=now - hours * 3600)
+        note(now - hours * 3600)
+    return market, truth
+
+
+def check_odds(result, truth):
+    found = result["probabilities"]
+    wanted = [truth[max(at for at in truth if at <= seconds(each))] for each in found["times"]]
+    columns = [map(Fraction, outcome["values"]) for outcome in found["outcomes"]]
+    assert [list(row) for row in zip(*columns, strict=True)] == wanted
+    return wanted
+
+
+@pytest.mark.parametrize(("network", "deployment"), VENUES)
+def test_each_outcomes_probability_is_right_at_every_time(rig, network, deployment):
+    market, truth = traded(rig, network, deployment)
+    states, logs = list(truth.values()), deployment == "lmsr"
+    result = rig.ok(HISTORY, market_id=market.id, points=120, wallet=BOB)
+    shown = check_odds(result, truth)
+    assert [state for state in states if state in shown] == states[logs:]
+    assert len(shown) == 121
+    assert abs(seconds(result["probabilities"]["times"][-1]) - time.time()) < 60
+    assert (result["source"], result["complete"]) == ("logs" if logs else "subgraph", not logs)
+
+    result = rig.ok(HISTORY, market_id=market.id, since="10h")
+    assert (check_odds(result, truth)[0], result["trades"]) == (states[2], 2)
+    assert (result["complete"], "known_since" in result) == (True, False)
+    (only,) = rig.ok(HISTORY, market_id=market.id, outcome_idx=2)["probabilities"]["outcomes"]
+    assert (only["outcome_idx"], Fraction(only["values"][-1])) == (2, states[-1][2])
+
+    market.settle(1)
+    assert check_odds(rig.ok(HISTORY, market_id=market.id), truth)[-1] == states[-1]
+
+
+def test_a_lagging_subgraph_gives_the_right_odds_or_none(rig):
+    market, truth = traded(rig, "mainnet", "current")
+    rig.world.indexed_to = rig.world.blocks.at(max(truth)) - 300
+    rig.world.blocks = market.blocks = Blocks(max(truth))  # the chain's head is the last trade
+    rig.world.log_times = True
+    result = rig.ok(HISTORY, market_id=market.id)
+    assert (check_odds(result, truth)[-1], result["trades"]) == (truth[max(truth)], 4)
+    rig.world.indexed_to -= 2000
+    result = rig.ok(HISTORY, market_id=market.id)
+    assert (result["probabilities"], result["complete"]) == (None, False)
+    assert result["probabilities_unavailable"] == result["stopped_by"] == "subgraph_behind"
+
+
+def test_trades_that_do_not_explain_the_supplies_give_no_odds(rig):
+    market, _ = traded(rig, "testnet", "current")
+    del market.events["gatewayBuys"][1]
+    result = rig.ok(HISTORY, market_id=market.id)
+    assert (result["probabilities"], result["probabilities_unavailable"]) == (None, "inconsistent")
 
 
 def test_twenty_busy_outcomes_stay_small(delphi, upstream):

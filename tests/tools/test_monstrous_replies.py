@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from cache_rig import fill
 from hermes_gensyn_delphi.demo import Reply
 from tool_rig import GET, LIST, MARKET, SUBGRAPH, SUBGRAPH_HOST
 
@@ -79,3 +80,34 @@ def test_text_that_the_worker_cut_never_passes_for_whole(rig):
     market = rig.world.add_market("Yes" + "\u200b" * 100_000 + ", not")
     question = rig.ok(GET, market_id=market.id)["market"]["question"]
     assert (question["text"], question["truncated"]) == ("Yes", True)
+
+
+def oversized(rig, *places):
+    """Any page that holds one of these rows is too large to read."""
+    markets, huge = [rig.market, *fill(rig, 11)], Reply(body=b" " * (9 << 20))
+
+    def intercept(seen):
+        skip, limit = int(seen.query["skip"]), int(seen.query["limit"])
+        return huge if any(skip <= place < skip + limit for place in places) else None
+
+    rig.upstream.intercept = intercept
+    return [market.id for place, market in enumerate(markets) if place not in places]
+
+
+@pytest.mark.parametrize("places", [(0,), (6,), (9,), (0, 1)])
+def test_an_oversized_market_costs_a_list_only_its_own_row(rig, places):
+    others = oversized(rig, *places)
+    result = rig.ok(LIST)
+    assert [row["id"] for row in result["markets"]] == others[: 10 - len(places)]
+    assert [(row["index"], row["reason"]) for row in result["skipped"]] == [
+        (place, "too_large") for place in places
+    ]
+    assert (result["next_skip"], result["ended_early"]) == (10, False)
+
+
+def test_a_list_that_runs_out_of_quota_before_an_oversized_market_ends_there(new_rig):
+    others = oversized(new_rig, 6)
+    new_rig.policy("[roles.guest]\nper_minute = 2\n")
+    result = new_rig.call(LIST, {}, "telegram:7")
+    assert [row["id"] for row in result["markets"]] == others[:5]
+    assert (result["next_skip"], result["ended_early"]) == (5, True)

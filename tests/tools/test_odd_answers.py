@@ -55,7 +55,7 @@ def test_a_search_fails_with_its_first_page_and_survives_a_later_one(rig):
         rig.world.add_market()
     rig.reply(Reply(503))
     rig.fails("upstream", SEARCH, query="rain", status="any")
-    rig.upstream.intercept = lambda seen: Reply(503) if seen.query.get("skip") == "100" else None
+    rig.upstream.intercept = lambda seen: Reply(503) if seen.query.get("skip") == "95" else None
     result = rig.ok(SEARCH, query="rain")
     assert (result["stopped_by"], result["next_skip"], result["matched"]) == ("upstream", 100, 100)
 

@@ -90,7 +90,7 @@ def test_a_match_on_the_second_page_is_found(delphi, upstream):
     crowd(upstream.world, 110)
     last = upstream.world.add_market("Will the walrus return?", liquidity=10)
     assert found(delphi, "walrus") == [last.id]
-    assert [s.query["skip"] for s in upstream.seen if s.path == "/markets"][:2] == ["0", "100"]
+    assert [s.query["skip"] for s in upstream.seen if s.path == "/markets"][:2] == ["0", "95"]
 
 
 def test_a_scan_that_stops_early_says_how_far_it_looked_and_where_to_go_on(
@@ -100,7 +100,7 @@ def test_a_scan_that_stops_early_says_how_far_it_looked_and_where_to_go_on(
     crowd(upstream.world, 430)
     last = upstream.world.add_market("Will the walrus return?", liquidity=10)
     first = ask(delphi, "search_markets", GUEST, query="walrus")
-    assert (first["markets"], first["searched"], first["complete"]) == ([], 400, False)
+    assert (first["markets"], first["searched"], first["complete"]) == ([], 385, False)
     assert first["stopped_by"] == "page_limit"
     assert found(delphi, "walrus", skip=first["next_skip"]) == [last.id]
 

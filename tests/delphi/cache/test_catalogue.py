@@ -3,6 +3,7 @@
 import random
 import time
 from dataclasses import replace
+from itertools import count
 from string import ascii_lowercase
 
 import pytest
@@ -35,7 +36,7 @@ def test_a_short_page_is_not_taken_for_the_last(rig):
     last = rig.world.add_market("Will the lighthouse reopen?", liquidity=10)
     serve_pages(rig, lambda query: query | {"limit": "20"})
     result = guest(rig, SEARCH, query="lighthouse")
-    assert (ids(result), result["complete"], pages(rig)) == ([last.id], True, [0, 20, 21])
+    assert (ids(result), result["complete"], pages(rig)) == ([last.id], True, [0, 15, 16])
 
 
 def test_a_server_that_refuses_large_pages_is_asked_for_usual_ones(rig):
@@ -46,6 +47,7 @@ def test_a_server_that_refuses_large_pages_is_asked_for_usual_ones(rig):
 
 
 def test_a_server_that_ignores_skip_is_not_followed_for_ever(rig):
+    fill(rig, 7)
     serve_pages(rig, lambda query: query | {"skip": "0"})
     result = guest(rig, SEARCH, query="rain")
     assert (ids(result), result["complete"], len(pages(rig)) <= 3) == ([MARKET], False, True)
@@ -55,13 +57,14 @@ def test_guests_fill_it_between_them_and_each_keeps_quota_for_the_odds(rig, late
     fill(rig, 349)
     rig.policy(ROOMY_GUESTS.replace("per_day = 9000", "per_day = 4"), "policy.toml")
     first = guest(rig, SEARCH, query="rain")
-    assert (first["searched"], first["stopped_by"], first["next_skip"]) == (200, "quota", 200)
+    assert (first["searched"], first["stopped_by"], first["next_skip"]) == (195, "quota", 195)
     assert first["markets"][0]["outcomes"][0]["probability"]
     later(200)
     second = guest(rig, SEARCH, query="rain")
     assert (second["searched"], second["complete"], second["stale"]) == (350, False, True)
     assert second["age_seconds"] == second["catalogue_age_seconds"] >= 200
-    assert guest(rig, SEARCH, query="rain")["complete"]
+    # A first pass that took several calls is checked by a second, in the order of creation.
+    assert [guest(rig, SEARCH, query="rain")["complete"] for _ in range(3)] == [False, False, True]
 
 
 def test_markets_that_close_between_two_calls_make_it_miss_none(rig, monkeypatch):
@@ -73,6 +76,87 @@ def test_markets_that_close_between_two_calls_make_it_miss_none(rig, monkeypatch
         market.close()
     result = guest(rig, SEARCH, query="filler 110")
     assert (ids(result), result["complete"]) == ([markets[110].id], True)
+
+
+def before_page(rig, number, change):
+    """Makes `change` just before the list's page of that number is served, counting from 1."""
+    served = count(1)
+    serve_pages(rig, lambda _: change() if next(served) == number else None)
+
+
+def close(markets):
+    for market in markets:
+        market.close()
+
+
+def rise(market):
+    market.buy(MARKET, 0, 500)
+
+
+@pytest.mark.parametrize("closing", [1, 5, 30, 99])
+@pytest.mark.parametrize("status", ["open", "awaiting_settlement"])
+def test_markets_that_leave_between_two_pages_make_it_miss_none(rig, status, closing):
+    markets = [rig.market, *fill(rig, 219)]
+    if status != "open":
+        close(markets)
+    before_page(rig, 2, lambda: [market.settle(0) for market in markets[:closing]] and None)
+    result = guest(rig, SEARCH, query="filler 99", status=status)
+    assert (ids(result), result["complete"]) == ([markets[100].id], True)
+    assert listed(rig) >= {market.id for market in markets[closing:]}
+
+
+def listed(rig):
+    caches = rig.delphi.runtime.caches()
+    (found,) = (kept for _, kept in caches.values() if isinstance(kept, Catalogue))
+    return {address for listing in found.listings() for address in listing.rows}
+
+
+def test_a_market_that_rises_between_two_pages_is_not_missed(rig):
+    markets = fill(rig, 159)
+    before_page(rig, 2, lambda: rise(markets[140]))
+    result = guest(rig, SEARCH, query="filler 140")
+    assert (ids(result), result["complete"]) == ([markets[140].id], True)
+    assert ids(guest(rig, SEARCH, limit=2)) == [MARKET, markets[0].id]
+
+
+@pytest.mark.parametrize("closing", [0, 1])
+def test_a_market_that_rises_between_two_calls_is_not_missed(rig, monkeypatch, closing):
+    """With one market closed too, every other row stays where it was."""
+    markets = fill(rig, 159)
+    with monkeypatch.context() as patch:
+        patch.setattr(catalogue, "MAX_PAGES", 1)
+        guest(rig, SEARCH, query="rain")
+    rise(markets[140])
+    close(markets[:closing])
+    result = guest(rig, SEARCH, query="filler 140")
+    assert (ids(result), result["complete"]) == ([markets[140].id], True)
+
+
+def test_a_known_market_is_not_dropped_for_rising_while_another_closes(rig, later):
+    markets = fill(rig, 159)
+    guest(rig, SEARCH, query="rain")
+    later(121)
+    before_page(rig, 2, lambda: (rise(markets[140]), close(markets[:1]))[1])
+    assert ids(guest(rig, SEARCH, query="filler 140")) == [markets[140].id]
+    assert markets[0].id not in listed(rig)
+
+
+@pytest.mark.parametrize("page", [1, 2, 3])
+def test_one_empty_page_does_not_end_the_list(rig, later, page):
+    fill(rig, 249)
+    for _ in range(2):  # with no catalogue yet, and then with a whole one
+        before_page(rig, page, lambda: Reply.of({"markets": None}))
+        result = guest(rig, SEARCH, query="rain")
+        assert (result["searched"], result["complete"]) == (250, True)
+        later(121)
+
+
+def test_pages_that_stay_empty_leave_it_incomplete_and_are_not_asked_for_without_end(rig):
+    fill(rig, 249)
+    serve_pages(rig, lambda q: Reply.of({"markets": []}) if int(q["skip"]) > 0 else None)
+    result = guest(rig, SEARCH, query="rain")
+    assert (result["complete"], result["stopped_by"]) == (False, "upstream")
+    assert len(pages(rig)) <= 10
 
 
 def test_a_new_sweep_adds_new_markets_and_drops_closed_ones(rig, later):
@@ -87,12 +171,12 @@ def test_a_new_sweep_adds_new_markets_and_drops_closed_ones(rig, later):
 def test_a_stalled_page_loses_no_other_and_is_read_by_the_next_call(rig, monkeypatch):
     monkeypatch.setattr(catalogue, "_PAGE_SECONDS", 1.5)
     markets = fill(rig, 219)
-    serve_pages(rig, lambda query: time.sleep(2) if query["skip"] == "100" else None)
+    serve_pages(rig, lambda query: time.sleep(2) if query["skip"] == "95" else None)
     result = guest(rig, SEARCH, query="filler 210")
-    assert (ids(result), result["searched"]) == ([markets[210].id], 120)
+    assert (ids(result), result["searched"]) == ([markets[210].id], 125)
     assert (result["stopped_by"], result["next_skip"]) == ("upstream", 100)
     rig.upstream.intercept = None
-    assert (guest(rig, SEARCH, query="rain")["searched"], pages(rig)) == (220, [100])
+    assert (guest(rig, SEARCH, query="rain")["searched"], pages(rig)[0]) == (220, 95)
 
 
 def test_an_oversized_row_loses_only_itself(rig):
@@ -154,7 +238,7 @@ def test_five_thousand_wordy_markets_are_within_its_bounds(rig):
     )
 
 
-@pytest.mark.parametrize("slow", [["0"], ["0", "100", "111", "200"]])
+@pytest.mark.parametrize("slow", [["0"], ["0", "95", "106", "195"]])
 def test_an_api_that_is_slow_from_the_first_page_still_fills_it(rig, monkeypatch, slow):
     monkeypatch.setattr(catalogue, "_PAGE_SECONDS", 0.3)
     markets = len(fill(rig, 110 if slow[1:] else 3)) + 1

@@ -77,12 +77,32 @@ def test_a_lost_outcome_counts_even_if_the_api_calls_it_paid_out(rig, lost_share
     assert result["profit_complete"]
 
 
-def test_a_joint_liquidation_is_divided_without_loss(rig):
-    cost = rig.market.buy(WALLET, 0, 10) + rig.market.buy(WALLET, 1, 20)
-    rig.market.close("failed").liquidate(WALLET, {0: 7_000_000, 1: 14_000_002})
+def liquidate_both(market, extra=0):
+    """20 shares of each outcome, of which the first closed far dearer. Gives cost and proceeds."""
+    cost = [market.buy(WALLET, outcome, 20) for outcome in (0, 1)]
+    market.buy(OTHER, 0, 1500)
+    market.close("failed")
+    first, both = liquidation(market, WALLET, 0), liquidation(market, WALLET, 0, 1)
+    market.liquidate(WALLET, {0: first, 1: both - first + extra})
+    return cost, [first, both - first]
+
+
+@pytest.mark.parametrize("network", ["testnet", "competition-testnet"])
+def test_a_joint_liquidation_is_divided_by_the_closing_prices(rig, network):
+    rig.on(network)
+    cost, proceeds = liquidate_both(rig.world.add_market(network=network))
+    assert proceeds[0] > cost[0] > proceeds[1]
     result = rig.ok(PORTFOLIO, wallet=WALLET)
-    assert figures(result["totals"]) == [cost, 21_000_002, 21_000_002 - cost]
-    assert sorted(row["proceeds"] for row in result["closed"]) == ["14.000002", "7"]
+    assert {outcome: figures(row) for (_, outcome), row in by_position(result).items()} == {
+        n: [cost[n], proceeds[n], proceeds[n] - cost[n]] for n in (0, 1)
+    }
+    assert result["profit_complete"]
+
+
+def test_a_joint_liquidation_that_the_closing_prices_do_not_explain_is_not_divided(rig):
+    liquidate_both(rig.market, extra=1000)
+    result = rig.ok(PORTFOLIO, wallet=WALLET)
+    assert (result["closed"], result["totals"]["without_profit"]) == ([], 2)
 
 
 def test_a_role_without_the_history_scope_gets_values_and_no_subgraph_is_asked(rig):

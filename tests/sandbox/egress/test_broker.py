@@ -55,13 +55,14 @@ def wait(broker, owner, route=Route.POSITIONS):
 @pytest.mark.parametrize(
     ("earner", "status", "header", "guests", "owner"),
     [
-        (GUEST, 429, "3600", 3600, 0),
-        (OWNER, 429, "3600", 3600, 60),
+        (GUEST, 429, "86400", 60, 0),
+        (OWNER, 429, "3600", 60, 60),
         (OWNER, 429, "1.5", 1.5, 1.5),
-        (GUEST, 429, "9" * 400, 86400, 0),
+        (GUEST, 429, "9" * 400, 60, 0),
         *((GUEST, 429, header, 5, 0) for header in (None, "", "soon", "-5", "nan", "1e9")),
         (OWNER, 429, None, 5, 5),
-        (OWNER, 503, "90", 90, 0),
+        (OWNER, 503, "45", 45, 0),
+        (OWNER, 503, "86400", 60, 0),
         (GUEST, 503, None, 0, 0),
         (GUEST, 500, "90", 0, 0),
     ],
@@ -74,19 +75,41 @@ def test_who_waits_and_how_long(rig, broker, earner, status, header, guests, own
 
 
 def test_only_time_ends_a_pause_whatever_the_key(rig, broker, clock):
-    assert fetch(rig, broker, GUEST, Reply(429, {"Retry-After": "600"}))
+    assert fetch(rig, broker, GUEST, Reply(429, {"Retry-After": "50"}))
     assert fetch(rig, broker, OWNER, Reply())
     assert fetch(rig, broker, OWNER, Reply(429, {"Retry-After": "1"}))
-    clock.now += 599
+    clock.now += 49
     assert not fetch(rig, broker, GUEST, Reply(), key="second-key")
     clock.now += 1
     assert fetch(rig, broker, GUEST, Reply())
 
 
-def test_a_rate_limit_in_an_rpc_body_pauses_too(rig):
+def test_one_reply_shuts_guests_out_for_a_minute_and_only_more_of_them_for_longer(
+    rig, broker, clock
+):
+    day, waits = Reply(429, {"Retry-After": "86400"}), []
+    for _ in range(6):
+        assert fetch(rig, broker, GUEST, day)
+        assert fetch(rig, broker, OWNER, Reply())
+        broker.pause(ROUTES[Route.MARKETS], 86400, owner=False)  # as a reply in flight would
+        waits.append(wait(broker, GUEST))
+        clock.now += waits[-1]
+    assert waits == [60, 120, 240, 480, 600, 600]
+    assert fetch(rig, broker, GUEST, Reply())
+    assert fetch(rig, broker, GUEST, day)
+    assert wait(broker, GUEST) == 60
+
+
+def test_a_guest_is_told_the_wait_that_holds(new_rig):
+    new_rig.reply(Reply(429, {"Retry-After": "86400"}))
+    assert new_rig.call(LIST, {}, "telegram:7")["retry_after_ms"] == 60_000
+
+
+@pytest.mark.parametrize("code", [-32005, -32017])
+def test_a_rate_limit_in_an_rpc_body_pauses_too(rig, code):
     def limit(body):
         del body["result"]
-        body["error"] = {"code": -32005, "message": "slow down"}
+        body["error"] = {"code": code, "message": "slow down"}
 
     rig.spoil(RPC_HOST, limit)
     for _ in range(2):
