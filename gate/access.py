@@ -86,6 +86,7 @@ class PolicyWatcher:
         self._home = settings.home()
         self._file = settings.data_dir() / RECORD_FILE
         self._good: EffectivePolicy | None = None
+        self._record: _Record | None = None  # of the good policy
         self._last_broken: tuple[object, EffectivePolicy] | None = None
         self._lock = forks.Lock()
         self._latest: EffectivePolicy | None = None
@@ -119,7 +120,8 @@ class PolicyWatcher:
         if not policy.gateway.guarded and self._was_on() and not _text(self._source.path).strip():
             # Hermes started with no file, or an editor has emptied it and not yet written it.
             return self._broken("the file is missing or empty. Restore it, or run: policy init")
-        self._keep(_summary(policy))
+        self._record = _summary(policy)
+        self._keep(self._record)
         self._good = good = EffectivePolicy(policy, self._home)
         return good
 
@@ -143,7 +145,7 @@ class PolicyWatcher:
 
     def _broken(self, problem: str) -> EffectivePolicy:
         good, text = self._good, _text(self._source.path)
-        last = _summary(good.policy) if good else _read_record(self._file)
+        last = self._record or _read_record(self._file)
         # A crowd asks once for each message, and nearly always about the same broken file.
         if self._last_broken and self._last_broken[0] == (problem, text, last):
             return self._last_broken[1]

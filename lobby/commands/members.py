@@ -131,7 +131,8 @@ def unassign(asked: Invocation) -> str:
 def pause(asked: Invocation) -> str:
     if len(asked.words) > MAX_NOTICE:
         raise _refused(f"Not paused: keep the notice under {MAX_NOTICE} characters.")
-    changes = {("gateway", "paused"): True, ("gateway", "pause_notice"): asked.words or REMOVE}
+    notice = asked.words or REMOVE
+    changes: Changes = {("gateway", "paused"): True, ("gateway", "pause_notice"): notice}
     gateway = _change(asked, lambda _: changes).policy.gateway
     if not gateway.guarded:
         return "Paused, but no platform is guarded: Hermes still answers all whom it admits."

@@ -7,6 +7,7 @@ tomlkit can edit any layout, but takes many seconds over thousands of members. S
 import json
 import re
 from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,16 +54,14 @@ def edit(path: Path, changes: Changes | Callable[[Policy], Changes]) -> Edit:
     folder = path.absolute().parent
     with locked(path.resolve().parent):
         data = source.read(str(path))[1] if path.exists() else TEMPLATE.read_bytes()
-        try:
+        before: Policy | None = None
+        if callable(changes):
             before = parse(data, folder)
-        except PolicyError:
-            if callable(changes):
-                raise
-            before = None
-        else:
-            changes = changes(before) if callable(changes) else changes
-            if not changes:
+            if not (changes := changes(before)):
                 return Edit(before, before, changes)
+        else:
+            with suppress(PolicyError):
+                before = parse(data, folder)
         new = _changed(data, changes).encode()
         after = parse(new, folder)
         replace_file(path, new)
