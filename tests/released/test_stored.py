@@ -54,6 +54,14 @@ def test_audit_trail_sums_up_as_it_did(v1, command):
     assert like(released, json.loads(command("audit", "--json", v1 / "audit.jsonl"))) == released
 
 
+def test_audit_trail_of_1_1_sums_up_as_it_did_and_its_turns_have_no_price(command):
+    folder = Path(__file__).parent / "v1.1"
+    released = json.loads((folder / "audit.summary.json").read_bytes())
+    now = json.loads(command("audit", "--json", folder / "audit.jsonl"))
+    assert like(released, now) == released
+    assert (now["turns_refused"], now["unpriced_tokens"], now["cost"]) == (100, 5700, 0)
+
+
 def test_audit_trail_takes_new_events_after_the_old(v1, command, delphi, environ):
     (v1 / "policy.toml").write_text('audit.file = "audit.jsonl"')
     environ["DELPHI_POLICY"] = str(v1 / "policy.toml")
