@@ -1,4 +1,4 @@
-"""The commands of docs/recipes.md, as they are written there, on a real gateway with Telegram."""
+"""The commands of docs/recipes.md, as they are written there, on a real gateway."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from hermes_discord import CHANNEL, PATRON, Discord
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_model import Pause
@@ -27,6 +28,7 @@ def commands(title):
     listed = " ".join(f"telegram:{user}" for user in MEMBERS)
     lines = "".join(re.findall(r"(?s)```sh\n(.*?)```", section(title)))
     lines = lines.replace("$(cat members.txt)", listed).replace("--owner 123", f"--owner {OWNER}")
+    lines = lines.replace("role:555", f"role:{PATRON}")
     return [shlex.split(line)[1:] for line in lines.splitlines()]
 
 
@@ -43,19 +45,22 @@ def follow(hermes, words):
 @pytest.fixture(scope="module")
 def bot(tmp_path_factory):
     with Hermes(tmp_path_factory.mktemp("recipes")) as hermes:
-        chat = Telegram(hermes)
+        chat, discord = Telegram(hermes), Discord(hermes)
         opening, restart = commands("Recipes")
         done = hermes.run(*opening, "--yes")
         assert (done.returncode, restart) == (0, ["gateway", "restart"]), done.stdout + done.stderr
+        closing, by_role, _ = commands("Discord")
+        follow(hermes, [*closing, "--yes"])
         hermes.start_gateway()
-        for words in commands("A paid tier"):
+        for words in (*commands("A paid tier"), by_role):
             follow(hermes, words)
-        yield hermes, chat
+        yield hermes, chat, discord
         chat.close()
+        discord.close()
 
 
 def test_members_are_served_while_guests_use_up_their_pool_and_the_cost_is_one_command(bot, capsys):
-    hermes, chat = bot
+    hermes, chat, _ = bot
     assert "Members get 200" in chat.post("2000", "/start").reply()
     hermes.model.tokens = 700_000  # At the recipe's price, more than guests have for a day.
     assert chat.post("2001", "hello").reply() == "ok"
@@ -81,11 +86,11 @@ def test_members_are_served_while_guests_use_up_their_pool_and_the_cost_is_one_c
 
 
 def test_bot_is_paused_and_resumed_from_the_chat(bot):
-    hermes, chat = bot
+    hermes, chat, _ = bot
     held = Pause("too late")
     running = chat.post(MEMBERS[1], hermes.model.script(held).prompt)
     held.wait()
-    chat.post(OWNER, chat_command("The bot must stop now")).reply("Paused on telegram")
+    chat.post(OWNER, chat_command("The bot must stop now")).reply("Paused on discord, telegram")
     held.resume()
     assert running.reply() == chat.post(MEMBERS[2], "hello").reply() == "Back at noon."
     chat.post(OWNER, chat_command("It is over")).reply("Resumed")
@@ -93,7 +98,7 @@ def test_bot_is_paused_and_resumed_from_the_chat(bot):
 
 
 def test_owner_bans_by_reply_and_lifting_it_gives_the_month_back(bot):
-    _, chat = bot
+    _, chat, _ = bot
     user, group = MEMBERS[3], {"id": int(GROUP), "type": "supergroup"}
     sender = {"id": int(user), "is_bot": False, "first_name": "Ann"}
     spam = {"message_id": 1, "date": 1, "chat": group, "from": sender, "text": "spam"}
@@ -105,7 +110,7 @@ def test_owner_bans_by_reply_and_lifting_it_gives_the_month_back(bot):
 
 
 def test_raid_shuts_out_guests_alone_and_a_member_is_told_of_their_end(bot):
-    hermes, chat = bot
+    hermes, chat, _ = bot
     pause, resume, shut, reopen = commands("An emergency")
     follow(hermes, pause)
     chat.post(MEMBERS[4], "hello").reply("paused")
@@ -120,3 +125,13 @@ def test_raid_shuts_out_guests_alone_and_a_member_is_told_of_their_end(bot):
     follow(hermes, ["gensyn", "policy", "set", "callers.telegram:4000", over])
     (notice,) = wait_until(lambda: [x for x in chat.messages if str(x["chat_id"]) == "4000"])
     assert "has ended" in notice["text"]
+
+
+def test_discord_role_makes_a_member_until_it_is_taken_away_or_they_are_banned(bot):
+    _, _, discord = bot
+    discord.roles = {user: [PATRON] for user in ("71", "72", "73")}
+    assert "Role: member" in discord.post("71", "/delphi whoami", group=CHANNEL).reply()
+    discord.post(OWNER, "/delphi block <@72>", group=CHANNEL).reply("Blocked discord:72")
+    del discord.roles["71"]
+    first, *_ = (discord.post(x, "/delphi whoami", group=CHANNEL) for x in ("71", "72", "74", "73"))
+    assert re.findall(r"discord:7\d", first.reply("discord:73")) == ["discord:73"]
