@@ -32,6 +32,7 @@ MODULES = (
     "confinement",
     "bridges",
     "exposure",
+    "taint",
     "chat",
 )
 

@@ -22,6 +22,7 @@ from ..home.config import HomeConfig, flag, mapping, names
 from ..policy.decide import decide
 from ..policy.file import BLOCKED, GUEST, OWNER
 from ..policy.file.callers import CHAT_PLATFORM
+from . import taint
 from .audited import Site
 from .check import Check, Place, Status, in_config, of_variable, some
 from .fixes import YOU, config_fix, steps
@@ -43,6 +44,7 @@ def checks(site: Site) -> Iterator[Check]:
         yield from operator_chat(site)
     if gateway.public:
         yield _audit(site)
+    yield from taint.of_gateway(site)
 
 
 def _audience(site: Site, audience: Audience) -> Check:

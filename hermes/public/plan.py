@@ -27,6 +27,7 @@ from ..audience import (
     settings_to_enable,
 )
 from ..backstop import JOBS_FILE, doubtful_jobs
+from ..taint.channels import open_channels
 from . import platforms
 from .changes import Changes, close, side_effects
 
@@ -171,7 +172,7 @@ def _configure(changes: Changes, platform: str) -> None:
     if platform == "discord":  # Hermes would put what strangers say into the owner's prompt.
         wanted["history_backfill"] = False
     config = {(*profile.block_for(platform, key), key): value for key, value in wanted.items()}
-    changes.set_config(settings_to_enable(profile) | config)
+    changes.set_config(settings_to_enable(profile) | config | open_channels(profile, platform))
     for key, value in wanted.items():  # A variable may win over config.yaml.
         variable = f"{prefix(platform)}_{key.upper()}"
         given = profile.variables.get(variable)

@@ -296,8 +296,8 @@ class Guard:
     # What it sends.
 
     def shape_call(self, tool_name: str, args: Any, **hook: Any) -> dict[str, Any] | None:
-        """Some arguments reach the chat: a question, a message, and Hermes's progress lines."""
-        speaks = tool_name in outgoing.SPEAKING_TOOLS
+        """Some arguments reach the chat: a question of `clarify`, and Hermes's progress lines."""
+        speaks = tool_name == "clarify"
         try:
             is_shown = speaks or (rules.is_free(tool_name, args) and host.gateway())
             if not (is_shown and self._is_limited(hook)):

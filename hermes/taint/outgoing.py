@@ -16,9 +16,6 @@ NOTICE = (
 )
 WITHHELD = "(The Delphi plugin could not check this text, and withheld it.)"
 
-# The tools whose arguments are words for a chat.
-SPEAKING_TOOLS = ("clarify", "send_message")
-
 # Hermes sends nothing for these, and a scheduled job relies on that.
 _SILENCE = re.compile(r"\s*\[?(?:silent|no[_ ]reply)\]?\.?\s*", re.I)
 # Some models open a reply with their reasoning, which Hermes removes by these tags.
@@ -108,9 +105,8 @@ def _list(holder: Any, name: str) -> list[Any]:
 
 
 def spoken(arguments: Any) -> Any:
-    """The arguments of one of `SPEAKING_TOOLS`. Whom a message is for stays as it was approved."""
-    words = _each_text(arguments, lambda text: _inert(text)[0])
-    return {**words, **{name: arguments[name] for name in ("target",) if name in arguments}}
+    """The arguments of `clarify`, which Hermes sends to the chat as a question."""
+    return _each_text(arguments, lambda text: _inert(text)[0])
 
 
 def without_links(arguments: Any) -> Any:

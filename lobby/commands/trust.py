@@ -26,6 +26,6 @@ def trust(asked: Invocation) -> str:
 
 COMMANDS = {
     "trust": Command(
-        trust, "lift the limits on a tainted conversation", for_owners=True, in_groups=True
+        trust, "lift the limits on a tainted conversation", for_owners=True, anywhere=True
     ),
 }

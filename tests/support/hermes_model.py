@@ -26,6 +26,7 @@ TOOL_SEARCH = {"tool_search", "tool_describe", "tool_call"}
 class Call:
     def __init__(self, tool, /, **arguments):
         self.tool, self.arguments = tool, arguments
+        self.words = None  # what the model says beside the call
 
 
 class Fail(Exception):
@@ -118,11 +119,12 @@ class Model:
             raise step
         if isinstance(step, str):
             return {"role": "assistant", "content": step}, "stop"
+        words = step.words
         if step.tool in _listed(request):
             step = Call("tool_call", calls=[{"name": step.tool, "arguments": step.arguments}])
         function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
         call = {"index": 0, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
-        return {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
+        return {"role": "assistant", "content": words, "tool_calls": [call]}, "tool_calls"
 
     def close(self):
         self._server.shutdown()

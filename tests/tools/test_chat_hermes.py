@@ -37,6 +37,7 @@ def test_send_then_read_gives_each_message_once(tool, served):
     assert (sent["ok"], sent["tool"], sent["sent"]) == (True, "chat_hermes", True)
     read = tool(action="read")
     mine = {"id": sent["id"], "role": "user", "text": "May I deploy?", "epoch": sent["epoch"]}
+    mine |= {"untrusted_text": True, "source": "operator_chat", "truncated": False}
     assert (read["awaiting"], read["messages"], "more" in read) == (True, [mine], False)
     served.reply("Yes")
     read = tool(action="read")
