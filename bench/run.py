@@ -11,7 +11,19 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from ..sandbox.pool import live_stats
-from . import big_rows, bridges, crowd, hermes, latency, load, members, questions, soak, watches
+from . import (
+    big_rows,
+    bridges,
+    crowd,
+    hermes,
+    latency,
+    load,
+    members,
+    questions,
+    soak,
+    taint,
+    watches,
+)
 from .figures import HEADER, WARM_GAP, Row, Unmeasurable, hardware
 from .rig import QUOTE, Rig, answered
 
@@ -20,6 +32,7 @@ SECTIONS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "cold": latency.cold,
     "hermes": hermes.inside,
     "lobby": hermes.lobby,
+    "taint": taint.taint,
     "questions": questions.questions,
     "round-trips": latency.round_trips,
     "sustained": load.sustained,

@@ -64,7 +64,7 @@ class Chart(NamedTuple):
             reason = history["probabilities_unavailable"]
             why = _WHY_NOT.get(reason, "its past odds cannot be read just now")
             raise Failure("not_found", f"This market has no chart: {why}.", reason=reason)
-        values = {x["outcome_idx"]: list(map(float, x["values"])) for x in odds["outcomes"]}
+        values = {x["outcome_idx"]: list(map(_uncertain, x["values"])) for x in odds["outcomes"]}
         likeliest = sorted(values, key=lambda index: -values[index][-1])[: len(COLOURS)]
         keys = dict(zip(sorted(likeliest), COLOURS, strict=False))
         times = [datetime.fromisoformat(time).timestamp() for time in odds["times"]]
@@ -138,10 +138,15 @@ def _apart(places: Sequence[float]) -> list[float]:
     return [min(place, BOTTOM - gap * below) for below, place in enumerate(moved[::-1])][::-1]
 
 
+def _uncertain(value: str) -> float:
+    """The odds of a market that trades are never 0 or 1, but four places can round them to that."""
+    return min(max(float(value), 0.00001), 0.99999)
+
+
 def _percent(probability: float) -> str:
     """Never rounded to a certainty."""
     shown = f"{probability:.0%}"
-    return shown if probability in (0, 1) else {"0%": "<1%", "100%": ">99%"}.get(shown, shown)
+    return {"0%": "<1%", "100%": ">99%"}.get(shown, shown)
 
 
 class _Canvas:

@@ -29,7 +29,7 @@ from ...policy.text import reveal
 from ...sandbox.pool import live_stats
 from ...tools.client import Delphi
 from ..tables import render, terminal
-from . import demo_bot, demo_guards, demo_watch
+from . import demo_bot, demo_guards, demo_taint, demo_watch
 from .call import write_chart
 from .demo_guards import GUARDS, Verdict
 
@@ -143,6 +143,9 @@ def _show_guards(console: Console, environ: dict[str, str], upstream: StandIn) -
     with Delphi.from_env(environ) as delphi:
         for title, guard in GUARDS.items():
             passed &= _judge(console, title, guard(delphi, upstream))
+    # And another, whose copy of the markets is read after this scene has added one.
+    with Delphi.from_env(environ) as delphi:
+        passed &= _judge(console, demo_taint.TITLE, demo_taint.order_is_stopped(delphi, upstream))
     if verdict := demo_guards.bridge_is_stopped(environ):
         passed &= _judge(console, demo_guards.TITLE, verdict)
     else:

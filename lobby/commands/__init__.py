@@ -63,7 +63,8 @@ def _check(asked: Invocation, name: str, person: Allow) -> None:
     command = COMMANDS[name]
     if command.for_owners and not person.is_owner:
         raise Denial("not_owner")
-    if command.for_owners and not (asked.direct or (command.in_groups and asked.message)):
+    is_fit_place = asked.direct or command.anywhere or (command.in_groups and asked.message)
+    if command.for_owners and not is_fit_place:
         raise Denial("not_direct")
     is_optional = command.takes.startswith("[") or name == "help"
     if bool(asked.words) != bool(command.takes) and not is_optional:

@@ -176,7 +176,7 @@ def movers(asked: Invocation) -> str:
     parts = _numbered(asked, [row for row in found["markets"] if any(_changes(row))], lines)
     empty = "No open market has moved in the last 24 hours."
     if _lacks_trades(found) or not found["complete"]:
-        empty = "I cannot tell what has moved just now."
+        empty = "I cannot tell what has moved just now. Try again in a minute or two."
     return _list(found, "Biggest moves in the last 24 hours", parts, empty)
 
 

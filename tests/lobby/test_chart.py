@@ -48,6 +48,13 @@ def test_lines_are_where_the_odds_were_and_hold_until_the_next_trade():
     assert read(png, ORANGE, 0.5) == 0.1
 
 
+def test_odds_that_were_rounded_are_not_shown_as_a_certainty():
+    outcomes = [{"outcome_idx": n, "values": ["0.5", x]} for n, x in enumerate("10")]
+    odds = {"times": ["2026-05-01T12:00:00Z"] * 2, "outcomes": outcomes}
+    drawn = Chart.of({"network": "testnet", "probabilities": odds})
+    assert all(0 < line.values[-1] < 1 for line in drawn.lines) and drawn.png()
+
+
 def test_guests_chart_ends_at_the_odds_and_has_no_creators_word(bot, monkeypatch):
     drawn, draw = [], ImageDraw.ImageDraw.text
 

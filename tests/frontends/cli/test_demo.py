@@ -41,7 +41,7 @@ def test_demo_shows_every_tool_and_uses_nothing_of_the_users(tmp_path):
             users_proxy.accept()
     assert (done.returncode, done.stderr) == (0, "")
     assert [name for name in TOOLS if name.startswith("delphi_") and name not in done.stdout] == []
-    others = ("the bridge", "the watch")
+    others = ("the taint", "the bridge", "the watch")
     assert done.stdout.count("  held") == len([*demo_guards.GUARDS, *demo_bot.SCENES, *others])
     assert chart.read_bytes().startswith(b"\x89PNG") and str(chart) in done.stdout
     assert "sample data" in done.stdout.splitlines()[0]
