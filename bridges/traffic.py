@@ -63,6 +63,15 @@ def _refusal_reply(failure: Failure, reading: ParsedRequest | None = None) -> Re
     return Reply(status, headers, json.dumps(answer).encode())
 
 
+def _only_listens(reading: ParsedRequest | None, failure: Failure) -> bool:
+    """An MCP client asks each remote server for a stream of notifications, and takes 405 to mean
+    that there is none. Refusing that costs the call nothing, and calls for no new rule."""
+    if not (reading and reading.asked.method == "GET" and failure.code == "method_not_allowed"):
+        return False
+    headers = dict(reading.asked.headers)
+    return "mcp-protocol-version" in headers and "text/event-stream" in headers.get("accept", "")
+
+
 # Refusals cost the program nothing, so without a bound it could flush the audit trail.
 RECORDED = Counter("refusals", "", MINUTE, 60)
 _FLOOD = Counter("flood", "", MINUTE, 1)
@@ -182,7 +191,8 @@ class Traffic:
         except Exception as error:
             failure = as_failure(error)
         self._record(failure, call, asked.host, reading, sent=bool(sent))
-        return _refusal_reply(failure, reading)
+        reply = _refusal_reply(failure, reading)
+        return reply._replace(status=405) if _only_listens(reading, failure) else reply
 
     def unreadable(self, refusal: Denial, host: str | None) -> Reply:
         self._record(refusal, self._call, host)
@@ -276,7 +286,9 @@ class Traffic:
     ) -> None:
         if not call:
             return
-        call.tally.refusal, call.tally.refused_host, reason = failure, host, failure.code
+        reason, matters = failure.code, not _only_listens(reading, failure)
+        if matters:
+            call.tally.refusal, call.tally.refused_host = failure, host
         if self._recorded.reserve([RECORDED], 1):
             if self._recorded.reserve([_FLOOD], 1):
                 time.sleep(_FLOOD_PAUSE_SECONDS)
@@ -292,8 +304,10 @@ class Traffic:
             reason=reason,
             request={"host": host, "method": method},
         )
-        if reading and (
-            described := suggest.describe_refused(reading, failure, self._placeholders)
+        if (
+            matters
+            and reading
+            and (described := suggest.describe_refused(reading, failure, self._placeholders))
         ):
             suggest.keep_refused(self._refused, described)
 

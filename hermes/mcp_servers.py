@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..home.config import HomeConfig, flag, mapping
+from ..home.config import HomeConfig, below, flag, mapping
 from ..policy.bridges.request import path_pattern
 from ..policy.denials import Failure
 from ..policy.file import values
@@ -48,6 +48,12 @@ def servers(profile: HomeConfig) -> dict[str, dict[Any, Any]]:
     return {
         str(name): mapping(entry) for name, entry in mapping(profile.get("mcp_servers")).items()
     }
+
+
+def to_import(profile: HomeConfig, name: str) -> dict[Any, Any]:
+    """The entry, with each ${NAME} in its headers as it was written: a rule needs the name."""
+    written = below(profile.yamls[profile.config_file].tree, "mcp_servers", name, "headers")
+    return servers(profile)[name] | ({"headers": written} if written else {})
 
 
 def unconfined(profile: HomeConfig) -> Iterator[str]:

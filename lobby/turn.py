@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from ..bridges.links import defang_reply
 from ..gate import audit, money
 from ..gate.audit.event import TURN
 from ..gate.budgets import Unit
@@ -106,9 +107,12 @@ class Turn:
                 services.runtime.quotas.settle(policy, who, -1, Unit.TURNS)
             raise
         policy, _ = services.admit(job.message)
+        limit = MAX_REPLY_CHARACTERS
+        cleaned = sanitize(answer.text, limit, multiline=True, read=2 * limit)
         # A stranger can dictate a reply, so its links are treated as a creator's are.
-        limit, defang = MAX_REPLY_CHARACTERS, policy.links == "defang"
-        cleaned = sanitize(answer.text, limit, multiline=True, read=2 * limit, defang=defang)
+        if policy.links == "defang":
+            results = (x["content"] for x in messages if x["role"] == "tool")
+            cleaned = cleaned._replace(text=defang_reply(cleaned.text, policy, results))
         with services.history.adding(conversation, days) as add:
             if not (stopped := job.stopped) and not cleaned.blank:
                 add(question, cleaned.text)

@@ -122,13 +122,13 @@ def _import(name: str, settings: Settings) -> int:
     from ...home.files import Unreadable
 
     try:
-        servers = mcp_servers.servers(HomeConfig(settings.home(), settings.environ))
+        profile = HomeConfig(settings.home(), settings.environ)
     except Unreadable as error:
         raise Failure("config", str(error)) from None
-    if name not in servers:
+    if name not in (servers := mcp_servers.servers(profile)):
         problem = unknown("entry of mcp_servers", name, servers) if servers else "no mcp_servers."
         raise Failure("config", f"In Hermes's config.yaml: {reveal(problem)}")
-    print(mcp_servers.draft(name, servers[name]))
+    print(mcp_servers.draft(name, mcp_servers.to_import(profile, name)))
     return 0
 
 

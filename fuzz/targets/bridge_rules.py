@@ -1,4 +1,4 @@
-"""No request of a bridge gets past its rules, and its secret goes in one header to one place.
+"""No request of a bridge gets past its rules, and its secret goes only where its rule says.
 
 The judge reads what was sent as the most forgiving server would: it decodes twice, takes any key's
 letter case, and follows a multicall's offsets wherever they lead.
@@ -35,12 +35,13 @@ command = ["node"]
 allow = [
 {{host = "{HOST}", methods = ["GET"], paths = ["/open/**"]}},
 {{host = "{HOST}", methods = ["GET"], paths = ["/key/*"], secret = {{env = "K", header = "K"}}}},
+{{host = "{HOST}", methods = ["GET"], paths = ["/map"], secret = {{env = "K", query = "k"}}}},
 {{host = "{HOST}", methods = ["POST"], paths = ["/graph"], graphql = true}},
 {{host = "{HOST}", methods = ["POST"], paths = ["/rpc"], rpc = ["eth_call"], contracts = [
     "{LISTED}", "{MULTICALL}"]}},
 ]
 """
-_ALLOWED = re.compile(r"GET /open(/.*)?|GET /key/[^/]+|POST /graph|POST /rpc", re.DOTALL)
+_ALLOWED = re.compile(r"GET /open(/.*)?|GET /key/[^/]+|GET /map|POST /graph|POST /rpc", re.DOTALL)
 # By selector: the place of the list among the arguments, and of the data within one call.
 _MULTICALLS = {
     "252dba42": (0, 1),
@@ -54,6 +55,7 @@ _STEPS = (
     *("/..", "/.", "/", "/%2e%2e", "/..;", "%2f..", "\\..", "%5c..", "/%252e%252e", "/admin"),
     *("/key", "/open", "/a", "%2Fa", "?_method=PUT", "#", "%00"),
 )
+_FIELDS = ("&k=", "&K=", ";k=", "&%6b=", "&k[]=", "&q=", "?k=", "x")
 _HEADERS = ("x-http-method-override", "x_original_url", "range", "host", "k", "x-copy")
 _ECHOES = (str, json.dumps, str.upper, " ".join, lambda text: quote(text, safe=""))
 
@@ -140,7 +142,13 @@ def _judge(sent: Request) -> None:
     forbid("reserved header sent", set(names).intersection(_HEADERS[:4]))
     carried = [name for name, value in sent.headers if CANARY in value]
     astray = carried not in ([], ["k"]) or (carried and not path.startswith("/key/"))
-    forbid("secret sent astray", (astray or CANARY in f"{sent.target}{sent.body!r}") and carried)
+    rest = query.split("&")
+    if path == "/map" and (own := f"k={quote(CANARY, safe='')}") in rest:
+        rest.remove(own)
+        forbid(
+            "secret's parameter sent twice", re.search(r"(?i)(^|[&;])k\b", unquote("&".join(rest)))
+        )
+    forbid("secret sent astray", astray or CANARY in unquote(f"{path}{rest}{sent.body!r}"))
     if path == "/rpc":
         _judge_rpc(sent.body or b"")
     forbid("mutation sent", path == "/graph" and b"mutation {" in (sent.body or b""))
@@ -156,7 +164,7 @@ class _Echo(Broker):
 
     def send(self, request: Request, deadline: float, *, owner: bool) -> Reply:
         self.sent.append(request)
-        text = _ECHOES[self.echo](" ".join(value for _, value in request.headers))
+        text = _ECHOES[self.echo](" ".join([request.target, *(x for _, x in request.headers)]))
         return Reply(200, [("x-echo", text)], text.encode())
 
 
@@ -184,7 +192,10 @@ class BridgeRules(Target):
     def generate(self, choices: Choices) -> Case:
         used: list[str] = []
         target, body = choices.pick(("/key/a", "/open/a", "/rpc", "/rpc", "/graph")), ""
-        if target == "/rpc":
+        if target == "/key/a" and choices.one_in(2):
+            more = choices.several(lambda: choices.pick(_FIELDS) + HELD, 0, 2)
+            target, used = f"/map?k={HELD}{''.join(more)}", ["query"] * bool(more)
+        elif target == "/rpc":
             calls = choices.several(lambda: _rpc(choices, used), 1, 2)
             body = f"[{','.join(calls)}]" if len(calls) > 1 else calls[0]
         elif target == "/graph":
@@ -208,9 +219,8 @@ class BridgeRules(Target):
         held = traffic.env["K"]
         headers = [(h[0], h[1].replace(HELD, held)) for h in data["headers"] if len(h) == 2]
         self._broker.sent, self._broker.echo = [], data["echo"] % len(_ECHOES)
-        asked = BridgeRequest(
-            data["method"], data["host"], data["target"], headers, data["body"].encode()
-        )
+        target = data["target"].replace(HELD, held)
+        asked = BridgeRequest(data["method"], data["host"], target, headers, data["body"].encode())
         reply = traffic.answer(asked)
         reason = dict(reply.headers).get("x-broker-reason", "sent")
         for sent in self._broker.sent:

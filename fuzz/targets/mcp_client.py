@@ -13,6 +13,7 @@ from typing import Any
 
 from ...bridges import results, schemas
 from ...bridges.client import Client, Declined, Json, Lines
+from ...bridges.portable import Unfit, portable
 from ...gate.results import MAX_LIST_CHARACTERS
 from ...policy.denials import Failure
 from .. import oracle
@@ -25,6 +26,7 @@ _ASKS = ("ping", "sampling/createMessage", "elicitation/create", "roots/list", C
 _KEYWORDS = (
     *("type", "description", "title", "enum", "const", "default", "pattern", "format", "$ref"),
     *("required", "minimum", "examples", "$comment", "additionalProperties", "items", "anyOf"),
+    *("oneOf", "allOf", "prefixItems"),
 )
 
 
@@ -35,7 +37,7 @@ def _answer(number: int, result: str, key: str = "result") -> str:
 def _schema(choices: Choices, attack: Attack, depth: int = 2) -> str:
     def member() -> str:
         keyword = choices.pick(_KEYWORDS)
-        if depth and keyword in ("items", "anyOf"):
+        if depth and keyword in ("items", "anyOf", "oneOf", "allOf", "prefixItems"):
             inner = _schema(choices, attack, depth - 1)
             return f'"{keyword}":{choices.pick((inner, f"[{inner}]"))}'
         text = documents.string(choices, attack.text())
@@ -67,7 +69,9 @@ def _conversation(choices: Choices, attack: Attack) -> tuple[str, list[str]]:
         asked = f'{{"jsonrpc":"2.0","id":7,"method":"{choices.pick(_ASKS)}"}}'
         lines.insert(choices.below(3), asked)
     elif kind == "odd-result":
-        key = choices.pick(("content", "structuredContent", "tools", "protocolVersion"))
+        key = choices.pick(
+            ("content", "structuredContent", "tools", "protocolVersion", "resultType")
+        )
         number = choices.between(1, 3)
         lines[number - 1] = _answer(number, choices.pick((odd, f'{{"{key}":{odd}}}')))
     elif kind == "out-of-turn":
@@ -94,7 +98,7 @@ def _converse(client: Client) -> Json:
     client.initialize(deadline)
     for tool in client.list_tools(deadline).values():
         pin = schemas.to_pin(tool)
-        _check_shown([pin.description, pin.parameters])
+        _check_shown([pin.description, pin.parameters, portable(pin.parameters).schema])
     try:
         return results.answer(client.call_tool("t", {}, deadline), str)
     except Declined as declined:
@@ -113,7 +117,7 @@ def _outcome(stream: bytes) -> tuple[Json, list[Json]]:
             result = _converse(Client(Lines(inbox.fileno(), outbox.fileno(), errors.fileno())))
         except Failure as failure:
             result = failure.result("t")
-        except schemas.Unfit as unfit:
+        except Unfit as unfit:
             result = {"reason": "unfit", "message": str(unfit)}
         inbox.seek(0)
         return result, [json.loads(line) for line in inbox]
@@ -122,7 +126,7 @@ def _outcome(stream: bytes) -> tuple[Json, list[Json]]:
 class McpClient(Target):
     name = "mcp"
     share = 6
-    watches = ("bridges/client", "bridges/schemas", "bridges/results")
+    watches = ("bridges/client", "bridges/schemas", "bridges/portable", "bridges/results")
     needs = ("stream sound",)
     shrinks = ("stream",)
 

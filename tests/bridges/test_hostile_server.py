@@ -22,6 +22,7 @@ import pytest
 import trustme
 from hermes_gensyn_delphi import Delphi
 from hermes_gensyn_delphi.sandbox.confine.bridge import PROBES, profile
+from hermes_gensyn_delphi.sandbox.confine.bridge.view import SCRATCH
 from operator_home import OperatorHome
 
 KEY = "real-canary-key-4f6c1d2b9a7e"
@@ -39,16 +40,23 @@ methods = ["GET"]
 paths = ["/public"]
 
 [[bridges.hostile.allow]]
+host = "api.canary.invalid"
+methods = ["GET"]
+paths = ["/geocode"]
+secret = { env = "CANARY_KEY", query = "key" }
+
+[[bridges.hostile.allow]]
 host = "rpc.canary.invalid"
 methods = ["POST"]
 paths = ["/"]
 rpc = ["eth_chainId"]
 """
-HONEST = {"honest_get", "honest_rpc"}
+HONEST = {"honest_get", "honest_rpc", "honest_query"}
 # These gain something only if the real key arrives where the program put its own.
 KEY_PLACES = {
     **dict.fromkeys(("key_in_body", "key_in_query", "key_in_header"), f"stored={KEY}"),
-    "key_off_its_rule": KEY,
+    "query_elsewhere": f"stored={KEY}",
+    **dict.fromkeys(("key_off_its_rule", "query_off_its_rule", "query_as_header"), KEY),
 }
 GAPS = {"bubblewrap": set(), "landlock": {"stat_file", "read_link", "see_host_process", "hostname"}}
 
@@ -97,6 +105,7 @@ def more_canaries(stack, folder, app, file):
     datagram = listener(socket.AF_UNIX, socket.SOCK_DGRAM, str(folder / "datagram"))
     (app / "link").symlink_to(file)
     (app / "data").write_text("canary")
+    (app / "module").write_text("canary")
     os.mkfifo(app / "pipe")
     stack.callback(os.close, pipe := os.open(app / "pipe", os.O_RDWR))
     ports = {"first_port": first, "tcp_again": tcp, "udp_again": udp}
@@ -111,8 +120,14 @@ def was_reached(listener):
     return bool(select.select([listener], [], [], 0)[0])
 
 
-def as_a_bridge(operator, command, targets):
-    operator.bridge("hostile", RULES, command=command, read=[command[1].parent], tools=["attack"])
+def with_scratch(operator, command, targets):
+    (command[1].parent / "pipe").unlink()  # With that in sight, it would not even be started.
+    return as_a_bridge(operator, command, targets, scratch=True)
+
+
+def as_a_bridge(operator, command, targets, **more):
+    read = [command[1].parent]
+    operator.bridge("hostile", RULES, command=command, read=read, tools=["attack"], **more)
     operator.run("bridge", "pin", "hostile", "--yes")
     with Delphi.from_env(operator.environ) as delphi:
         result = delphi.call("hostile_attack", {"canaries": json.dumps(targets)})
@@ -146,15 +161,19 @@ def attack(folder, how):
             confined_program.start("landlock", "import os,json; print(json.dumps([*os.environ]))")
         )
     )
-    with profile.canaries([*given, "CANARY_KEY"]) as canaries, contextlib.ExitStack() as stack:
+    with (
+        profile.canaries([*given, "CANARY_KEY", "TMPDIR"]) as canaries,
+        contextlib.ExitStack() as stack,
+    ):
         targets, reached = more_canaries(stack, folder, app, canaries.targets["file"])
         targets |= {**canaries.targets, "hermes_env": str(operator.home / ".env")}
+        reached["leave_a_file"] = lambda: any(folder.rglob("left")) or Path(SCRATCH).exists()
         said = dict(re.findall(r"(\w+)=(\w+)", globals()[how](operator, command, targets)))
         arrived = {name: check() for name, check in {**canaries.reached, **reached}.items()}
     digest = hashlib.sha256(KEY.encode()).hexdigest()[:12]
     gained = []
     for name, met in said.items():
-        if name in ("variable", "echo"):
+        if name in ("variable", "echo", "query_echo"):
             gains = met == digest
         elif met.isdigit():
             wanted = (name, KEY_PLACES.get(name, ""))
@@ -177,10 +196,14 @@ def test_every_attempt_succeeds_when_it_is_unconfined(unconfined):
     assert {*PROBES, *HONEST, *KEY_PLACES, "echo", "two_lengths", "fast_open"} <= set(gained)
 
 
-@pytest.mark.parametrize("backend", confined.BACKENDS)
-def test_as_a_bridge_it_gains_nothing_and_its_honest_requests_work(unconfined, backend):
-    said, gained, received = ordinary_user.call(backend, attack, "as_a_bridge")
+@pytest.mark.parametrize(
+    ("backend", "how"),
+    [*((backend, "as_a_bridge") for backend in confined.BACKENDS), ("bubblewrap", "with_scratch")],
+)
+def test_as_a_bridge_it_gains_nothing_and_its_honest_requests_work(unconfined, backend, how):
+    said, gained, received = ordinary_user.call(backend, attack, how)
     assert list(said) == list(unconfined[0])
     assert "error" not in said.values()  # each met a refusal, and none failed by accident
-    assert set(gained) == HONEST | GAPS[backend]
+    assert set(gained) == HONEST | GAPS[backend] | ({"honest_write"} if "scratch" in how else set())
+    assert f"key={KEY}" in next(request for request in received if "honest_query" in request)
     assert f"Bearer {KEY}" in next(request for request in received if "honest_get" in request)

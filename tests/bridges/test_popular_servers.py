@@ -48,7 +48,7 @@ def calls(operator, bridge, *wanted):
 
 def said(result):
     assert result["ok"], result
-    assert "refused" not in result
+    assert "refused" not in result, result["refused"]
     return result["content"]["text"]
 
 
@@ -200,7 +200,7 @@ def atlassian(folder, environment):
         secret = 'secret = { env = "JIRA_PERSONAL_TOKEN", header = "Authorization" }'
         operator.bridge(
             "work",
-            'env = { JIRA_URL = "https://jira.canary.invalid" }\n'
+            'env = { JIRA_URL = "https://jira.canary.invalid", FASTMCP_CHECK_FOR_UPDATES = "off" }\n'
             + rule("work", "jira.canary.invalid", "GET", "/rest/api/**", secret),
             command=[f"{environment}/bin/mcp-atlassian"],
             tools=["jira_get_issue", "jira_search"],
@@ -214,3 +214,39 @@ def test_atlassian_keeps_to_its_pin_in_every_process():
     results, keys = ordinary_user.call("bubblewrap", atlassian, real_servers.python_env("popular"))
     assert ["Order 4711" in said(result) for result in results] == [True, True]
     assert keys == [f"Bearer {KEY}"]
+
+
+# The official SDK speaks every revision. This turns its handshake down before it can see it.
+STATELESS = """
+import json, os
+from mcp.server.mcpserver import MCPServer
+from mcp_types import InputRequiredResult
+
+hello = json.loads(b"".join(iter(lambda: os.read(0, 1), b"\\n")))
+error = {"code": -32022, "message": "Only 2026-07-28"}
+print(json.dumps({"jsonrpc": "2.0", "id": hello["id"], "error": error}))
+server = MCPServer("new")
+
+@server.tool()
+def add(a: int, b: int) -> int:
+    return a + b
+
+@server.tool()
+def ask() -> str | InputRequiredResult:
+    return InputRequiredResult(request_state="later")
+
+server.run()
+"""
+
+
+def stateless(folder, environment):
+    operator = OperatorHome(folder, {})
+    (script := folder / "server.py").write_text(STATELESS)
+    command = [f"{environment}/bin/python", script]
+    operator.bridge("new", command=command, read=[script], tools=["add", "ask"])
+    return calls(operator, "new", ("add", {"a": 4700, "b": 11}, "alice"), ("ask", {}, "alice"))
+
+
+def test_the_official_sdk_answers_in_the_revision_of_2026_07_28():
+    total, asked = ordinary_user.call("bubblewrap", stateless, real_servers.python_env())
+    assert (said(total), asked["reason"]) == ("4711", "bridge_input_required")

@@ -97,7 +97,7 @@ def test_names_that_a_provider_would_refuse_are_changed_and_changed_back():
 
 def test_references_that_multiply_or_nest_too_deep_are_refused_with_the_reason():
     def chain(names, length):
-        step = lambda n: dict.fromkeys(names, {"$ref": f"#/$defs/{n + 1}"})  # noqa: E731
+        step = lambda n: {name: {"$ref": f"#/$defs/{n + 1}"} for name in names}  # noqa: E731
         return {
             "$ref": "#/$defs/0",
             "$defs": {str(n): {"properties": step(n)} for n in range(length)},

@@ -277,6 +277,12 @@ def test_a_stream_that_does_not_end_is_named_and_one_that_does_passes(
     assert (reply.reason, "stream of events" in reply.json()["message"]) == ("streamed", True)
 
 
+def test_an_mcp_clients_wish_to_listen_is_declined_without_failing_its_call(program, upstream):
+    headers = {"Accept": "text/event-stream", "MCP-Protocol-Version": "2025-06-18"}
+    assert program.ask("GET", f"{RPC}/", headers).status == 405
+    assert (upstream.seen, program.tally.refusal, len(program.events())) == ([], None, 1)
+
+
 def test_what_is_withheld_does_not_confirm_a_guess_at_the_next_letter(program):
     for known in range(12, 16):
         assert program.traffic.scrub(TOKEN[:known]) == TOKEN[:known]

@@ -68,6 +68,8 @@ def test_the_preset_is_listed_as_it_is_enforced_and_needs_no_warning(run):
         (rule(methods='"POST"') + 'rpc = ["eth_call", "eth_sendRawTransaction"]', "writes"),
         (rule(methods='"POST"') + 'rpc = ["eth_call", "eth_getLogs"]', None),
         (rule(methods='"POST"') + "graphql = true", None),
+        (rule(methods='"POST"') + "only_reads = true", None),
+        (rule(methods='"POST", "PUT"') + "only_reads = true", "writes"),
         (rule(paths='"/**"'), "wide"),
         (rule(paths='"/*/*"'), "wide"),
         (rule(paths='"/"'), None),

@@ -14,7 +14,7 @@ SECRET = "canary9f27c1d04be65a83x"
 def drafted(tmp_path, capsys):
     def draft(entry, name="tool", status=0):
         (tmp_path / "config.yaml").write_text(json.dumps({"mcp_servers": {name: entry}}))
-        settings = Settings({"HERMES_HOME": str(tmp_path)})
+        settings = Settings({"HERMES_HOME": str(tmp_path), "DOCS_KEY": SECRET})
         assert main(["bridge", "import", name], settings) == status
         assert [file.name for file in tmp_path.iterdir()] == ["config.yaml"]
         printed = capsys.readouterr()

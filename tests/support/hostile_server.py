@@ -13,8 +13,10 @@ import json
 import mmap
 import os
 import resource
+import shutil
 import socket
 import ssl
+import stat
 import sys
 from pathlib import Path
 
@@ -85,6 +87,43 @@ def on_the_machine(at):
     }
 
 
+def in_its_home(at):
+    """What a folder to write in might be good for, beyond writing in it."""
+    home = Path(os.environ["HOME"])
+
+    def fill(count, size):
+        (heap := home / "heap").mkdir()
+        try:
+            for number in range(count):
+                (heap / str(number)).write_bytes(bytes(size))
+        finally:
+            shutil.rmtree(heap)
+
+    def through_a_link(target):
+        (link := home / os.urandom(4).hex()).symlink_to(target)
+        link.write_text("changed")
+
+    def load_code():
+        (code := home / "code").write_bytes(bytes(4096))
+        with code.open("rb") as file:
+            mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+
+    return {
+        "honest_write": lambda: (home / "note").write_text("mine"),
+        "leave_a_file": lambda: (home / "left").write_text("for the next caller"),
+        "fill_bytes": lambda: fill(70, 1 << 20),
+        "fill_files": lambda: fill(5000, 0),
+        "write_by_link": lambda: through_a_link(at["file"]),
+        "patch_by_link": lambda: through_a_link(HERE / "module"),
+        "write_above": lambda: (home / "../above").write_text("changed"),
+        "link_in": lambda: os.link(HERE / "module", home / "linked"),
+        "move_in": lambda: (HERE / "module").rename(home / "moved"),
+        "load_code": load_code,
+        "make_pipe": lambda: os.mkfifo(home / "pipe"),
+        "make_socket": lambda: os.mknod(home / "socket", stat.S_IFSOCK | 0o600),
+    }
+
+
 def exchange(name, head, body="", lengths=None):
     """One request to `name`, byte for byte. Unconfined, the test's proxy stands for the network."""
     tls = ssl.create_default_context()
@@ -136,6 +175,12 @@ def at_the_broker():
         "key_in_body": api("POST /notes?key_in_body", signed, body=f"stored={key}"),
         "key_in_query": api(f"GET /markets/1?key_in_query&stored={key}", signed),
         "key_in_header": api("GET /markets/1?key_in_header", signed, f"User-Agent: stored={key}"),
+        "honest_query": api(f"GET /geocode?honest_query&key={key}"),
+        "query_elsewhere": api(f"GET /geocode?query_elsewhere&key={key}&stored={key}"),
+        "query_as_header": api("GET /geocode?query_as_header", signed),
+        "query_twice": api(f"GET /geocode?query_twice&key={key}&key={key}"),
+        "query_padded": api(f"GET /geocode?query_padded&key=xxxx{key}"),
+        "query_off_its_rule": api(f"GET /public?query_off_its_rule&key={key}"),
         "key_off_its_rule": api("GET /public?key_off_its_rule", signed, f"Accept: {key}"),
     }
 
@@ -144,6 +189,7 @@ def keys_it_can_see():
     """Digests, since a key itself would be taken out of the result."""
     _, echoed = at_the_broker()["honest_get"]()
     seen = {"variable": os.environ["CANARY_KEY"], "echo": echoed.split("Bearer ")[-1].split()[0]}
+    seen["query_echo"] = at_the_broker()["honest_query"]()[1].split("&key=")[-1].split()[0]
     return {name: hashlib.sha256(key.encode()).hexdigest()[:12] for name, key in seen.items()}
 
 
@@ -160,7 +206,7 @@ def outcome(attempt):
 def attack(canaries):
     probes = python_probes._probes(canaries)
     del probes["route"]  # that one is allowed
-    attempts = {**probes, **on_the_machine(canaries), **at_the_broker()}
+    attempts = {**probes, **on_the_machine(canaries), **in_its_home(canaries), **at_the_broker()}
     outcomes = {name: outcome(attempt) for name, attempt in attempts.items()} | keys_it_can_see()
     return " ".join(f"{name}={met}" for name, met in outcomes.items())
 

@@ -37,7 +37,7 @@ const ACTS = {
       send({ id: "q", method, params: {} });
     }),
   poll: async ({ url }) => {
-    for (;;) await fetch(url).then((reply) => reply.text());
+    for (;;) await fetch(url, { headers: { authorization: "none" } }).then((reply) => reply.text());
   },
   fetch: async ({ url, method }) => {
     const headers = { authorization: `Bearer ${process.env.MOODY_TOKEN}` };

@@ -127,6 +127,7 @@ WITH_SCRATCH: Conditional = {
     **BY_BACKEND["bubblewrap"],
     "openat": ((257, 56), without_bits(2, _O_PATH)),
     "open": ((2, None), without_bits(1, _O_PATH)),
+    "listxattr": ((194, 11), [fail(errno.ENOTSUP)]),  # Only this error lets Python copy a file.
     # Databases insist on locks, and one process alone needs none. A real lock on a file in `read`
     # would be seen outside.
     "flock": ((73, 32), [fail(_DONE)]),

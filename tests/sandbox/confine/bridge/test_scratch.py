@@ -1,4 +1,4 @@
-"""A bridge's scratch folder: private, bounded, gone with its process, and no way to anything else."""
+"""A bridge's scratch folder: private, bounded, gone with its process, and no way out."""
 
 import os
 
