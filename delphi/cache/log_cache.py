@@ -12,7 +12,7 @@ moment only when a known block lies between the two.
 import math
 import time
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Literal, NamedTuple
 
 from ...base import forks
@@ -109,6 +109,7 @@ class GatewayLog:
         self.failed_at = 0.0
         self.narrowed = (0, 0.0)  # a smaller range that the provider took, and when
         self.was_whole = False
+        self.pooled: deque[float] = deque(maxlen=1000)  # when non-owners sent requests
         self.clear()
 
     def clear(self) -> None:
@@ -211,8 +212,7 @@ class _LogReader:
         self._call, self._deployment, self._log = call, deployment, log
         self._began = time.monotonic()
         self._sent = self._probes = self._refusals = 0
-        # These few requests may use up the caller's quota, since they are enough for an answer.
-        self._unsparing = _TOP_UP if needed or log.was_whole else 0
+        self._needed = needed
         narrow, at = log.narrowed
         self._usual = self._range = narrow if age(at) < _NARROW_SECONDS else call.network.log_blocks
 
@@ -232,6 +232,8 @@ class _LogReader:
                 return stop
             call.reserve(Route.RPC)
             self._sent += 1
+            if not call.allow.is_owner:
+                log.pooled.append(time.monotonic())
             if isinstance(step, range):
                 self._read_logs(step)
             else:
@@ -247,8 +249,27 @@ class _LogReader:
             return "time"
         if age(self._log.failed_at) < _REST_SECONDS:
             return "upstream"
-        spares = self._sent < self._unsparing or call.could_afford(1 + _REQUESTS_KEPT)
-        return None if spares else "quota"
+        return None if self._is_urgent() or self._has_spare_quota() else "quota"
+
+    def _is_urgent(self) -> bool:
+        """Whether a few requests will give an answer where there would be none."""
+        log = self._log
+        has_nothing = log.first > log.head or not self._sent
+        return self._sent < _TOP_UP and (log.was_whole or (self._needed and has_nothing))
+
+    def _has_spare_quota(self) -> bool:
+        """The logs get half of a pool at most, so that reading the day shuts nobody out."""
+        call, log = self._call, self._log
+        if not call.allow.is_owner:
+            pools = (
+                call.policy.pool(call.allow.role, "per_minute"),
+                call.policy.non_owners.per_minute,
+            )
+            pool = min(filter(None, pools), default=math.inf)
+            minute_ago = time.monotonic() - 60
+            if sum(at > minute_ago for at in log.pooled.copy()) >= pool / 2:
+                return False
+        return call.could_afford(1 + _REQUESTS_KEPT)
 
     def _next(self, start: int, moment: int) -> range | int | None:
         """The blocks whose logs to read next, or the one whose time to ask for."""

@@ -119,7 +119,8 @@ def test_odds_from_before_a_lag_do_not_vouch_for_the_volume(rig, later):
     later(500)
     rig.market.buy(WALLET, 0, 300, at=ago(0))
     rig.world.blocks.include(ago(-0.2))
-    assert (first(rig)["no_activity"], first(rig)["volume_24h"]) == ("subgraph_behind", None)
+    row = first(rig, sort="volume")  # A sort reads the day before it reads the odds.
+    assert (row.get("no_activity"), row["volume_24h"]) == ("subgraph_behind", None)
 
 
 def test_a_spent_quota_is_not_blamed_on_the_chain(rig):

@@ -1,3 +1,4 @@
+import io
 import time
 from datetime import UTC, datetime, timedelta, timezone
 from fractions import Fraction
@@ -6,8 +7,10 @@ import pytest
 from hermes_gensyn_delphi.delphi.api import trades
 from hermes_gensyn_delphi.demo import Reply, address, samples
 from hermes_gensyn_delphi.demo.market import Blocks
+from hermes_gensyn_delphi.frontends.tables import render
 from hermes_gensyn_delphi.tools.get_price_history import sparkline
 from insight_calls import ask, raw
+from rich.console import Console
 from tool_rig import MARKET
 
 START = 1_790_000_000  # 2026-09-21T14:13:20Z
@@ -232,3 +235,12 @@ def test_a_later_page_that_fails_loses_no_earlier_one(rig, monkeypatch, reply):
     rig.upstream.intercept = lambda _: reply if len(rig.hosts) > 2 else None
     result = rig.ok(HISTORY, market_id=MARKET)
     assert (result["trades"], result["complete"], result["stopped_by"]) == (2, False, "upstream")
+
+
+def test_the_table_shows_the_odds_and_how_far_back_they_are_known(rig):
+    market, truth = traded(rig, "mainnet", "lmsr")
+    console = Console(file=io.StringIO(), width=100)
+    console.print(render(rig.ok(HISTORY, market_id=market.id)))
+    shown = console.file.getvalue()
+    assert f"{float(truth[max(truth)][2]):.1%}" in shown.split("Probability of")[1]
+    assert "Trades are known from" in shown

@@ -170,6 +170,19 @@ def test_guests_read_it_between_them_and_each_is_told_how_far_it_reaches(new_rig
     assert len(ranges(rig)) == 22
 
 
+def test_reading_the_day_leaves_other_guests_their_pool(new_rig):
+    rig = new_rig
+    rig.on("mainnet")
+    rig.world.blocks = Blocks(now())
+    market = lmsr(rig)
+    Trading(rig, market).at(600)
+    movers, chart = (SEARCH, {"sort": "change"}), (HISTORY, {"market_id": market.id})
+    quote = "delphi_quote_buy", {"market_address": market.id, "outcome_idx": 0, "shares": "1"}
+    for number, call in enumerate([movers, chart, chart, movers, movers, quote]):
+        assert rig.call(*call, f"slack:{number}")["ok"], rig.text
+    assert 10 <= len(ranges(rig)) + len(asked(rig, "eth_getBlockByNumber")) <= 12
+
+
 def test_a_history_from_logs_says_how_far_back_it_knows(rig):
     market = lmsr(rig)
     volume, _ = Trading(rig, market).at(*AGES).truth()[market.id]
