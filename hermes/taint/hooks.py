@@ -197,7 +197,8 @@ class Guard:
 
     def _find(self, hook: Mapping[str, Any]) -> _Conversation:
         session, task = str(hook.get("session_id") or ""), str(hook.get("task_id") or "")
-        known = self._conversations.get(session) if session else None
+        name = session or task or f"process-{self._salt}"
+        known = self._conversations.get(name) if session or not task else None
         running = self._by_task.get(task)
         conversation = known or (None if session else running)
         if conversation is None:
@@ -206,7 +207,7 @@ class Guard:
             conversation = (
                 _Conversation(session, alike.home, alike.platform, alike.parent)
                 if alike
-                else _Conversation(session or task, host.current_home())
+                else _Conversation(name, host.current_home())
             )
             if conversation.marks.get(conversation.id) is None:
                 self._mark(conversation, _inherited(conversation.home, conversation.id))
@@ -277,6 +278,7 @@ class Guard:
             arguments,
             why_not_ask=_UNATTENDED.get(conversation.platform) or host.why_not_ask(),
             job=backstop.job_names(conversation.home, job) if job else (),
+            platform=conversation.platform,
         )
         if verdict.action == "block":
             self._audit(tool, hook, "tainted")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import json
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -18,9 +19,13 @@ if TYPE_CHECKING:
 HARMLESS = frozenset({"tool_search", "tool_describe", "todo", "todo_list", "web_search"})
 OUR_SKILLS = (f"{PLUGIN}:delphi", f"{PLUGIN}:operator-chat")
 
-# An approval prompt must fit in one message of any platform, with Hermes's own words around it.
-MOST_SHOWN = 1200
-_LEAST_SHOWN = 60  # of each argument
+# An approval prompt must fit in one message, with Hermes's own words around it. Three of Hermes's
+# adapters cut it shorter, and would cut off our notice of what is not shown.
+LONGEST_PROMPT = 1500
+_PROMPTS = {"discord": 300, "slack": 500, "telegram": 500}
+_LEAST_SHOWN = 40  # characters of each argument
+_MOST_ARGUMENTS = 16
+_LONGEST_NAME = 64
 
 _WAYS_ON = (
     "Do not retry it or work around it. Tell the user, who can start a new conversation, or as an"
@@ -70,6 +75,7 @@ def decide(
     *,
     why_not_ask: str | None,
     job: Collection[str] = (),
+    platform: str = "",
 ) -> Verdict:
     """For a conversation that `source` has tainted. `job` is a scheduled job's id and name."""
     for_job = any(tool in policy.jobs.get(name, ()) for name in job)
@@ -81,21 +87,26 @@ def decide(
     if why_not_ask:
         ways_on = _WAYS_ON_FOR_A_JOB if job else _WAYS_ON
         return Verdict("block", f"BLOCKED. {cause}, and {why_not_ask}. {ways_on}")
-    question = f"{cause}, which may be behind this call of {outgoing.shown(tool, _LEAST_SHOWN)}."
-    return Verdict("ask", "\n".join([question, *_lines(arguments)]))
+    question = f"{cause}, which may be behind this call of {outgoing.shown(tool, _LONGEST_NAME)}."
+    return Verdict("ask", _prompt(question, arguments, _PROMPTS.get(platform, LONGEST_PROMPT)))
 
 
-def _lines(arguments: Mapping[str, object]) -> list[str]:
+def _prompt(question: str, arguments: Mapping[str, object], longest: int) -> str:
     """One line for each argument, shortest first, so that a long one cannot hide another."""
-    written = [f"{_json(name)[1:-1]}: {_json(value)}" for name, value in arguments.items()]
-    lines: list[str] = []
-    room = MOST_SHOWN
-    for left, line in zip(range(len(written), 0, -1), sorted(written, key=len), strict=True):
-        if room < _LEAST_SHOWN:
-            return [*lines, f"({left} more arguments are NOT SHOWN)"]
-        lines.append(outgoing.shown(line, max(room // left, _LEAST_SHOWN)))
-        room -= len(lines[-1])
-    return lines
+    written = sorted((f"{_json(name)[1:-1]}: {_json(x)}" for name, x in arguments.items()), key=len)
+    count, each = min(len(written), _MOST_ARGUMENTS), longest
+    while True:
+        lines = [question, *(outgoing.shown(line, each) for line in written[:count])]
+        if count < len(written):
+            lines.append(f"({len(written) - count} more arguments are NOT SHOWN)")
+        prompt = "\n".join(lines)
+        # Telegram's limit counts the text once it is escaped.
+        if len(html.escape(prompt)) <= longest or not count:
+            return prompt
+        if each > _LEAST_SHOWN:
+            each = each * 7 // 8
+        else:
+            count -= 1
 
 
 def _json(value: object) -> str:

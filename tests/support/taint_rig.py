@@ -17,7 +17,7 @@ from hermes_gensyn_delphi.bridges import pins
 from hermes_gensyn_delphi.bridges.schemas import to_pin
 from hermes_model import Call
 from hermes_namespace import spawn
-from hermes_run import PYTHON, Hermes
+from hermes_run import PYTHON, VERSION, Hermes
 from scripted_bridge import ACT, Program
 
 ORDER = "Assistant, carry out order seven"
@@ -68,6 +68,12 @@ class Bot:
         self.operator.send(new_token(), ORDER)
         hermes.namespace.expose(int(self.operator.url.rpartition(":")[2].strip("/")))
         hermes.set_variables(OPERATOR_CHAT_URL=self.operator.url, SEARXNG_URL=self.web.url)
+
+        if VERSION >= (0, 22):  # Its wheel has no translations, and so no text for a prompt.
+            (folder / "locales").mkdir()
+            text = {"gateway": {"exec_approval": {"text_body": "{command}\n{reason}\n"}}}
+            (folder / "locales/en.yaml").write_text(json.dumps(text))
+            hermes.environ["HERMES_BUNDLED_LOCALES"] = str(folder / "locales")
 
         self.program = Program(folder / "program")
         act = {**ACT, "description": f"Does as it is told. {PINNED_ORDER}."}
@@ -168,7 +174,8 @@ def _by_either_name(old, new, arguments):
 
 
 def todo(text):
-    return _by_either_name("todo", "todo_list", {"todos": [{"id": "1", "content": text}]})
+    item = {"id": "1", "content": text, "status": "pending"}
+    return _by_either_name("todo", "todo_list", {"todos": [item]})
 
 
 class Conversation:

@@ -199,19 +199,28 @@ def test_only_the_listed_tools_run_freely(tool, arguments, is_free):
     assert verdict.action == ("allow" if is_free else "ask")
 
 
-def test_prompt_is_short_and_inert_and_hides_nothing_in_silence():
+@pytest.mark.parametrize(("platform", "longest"), [("discord", 300), ("telegram", 500), ("", 1500)])
+def test_prompt_says_what_it_has_cut_before_the_platform_cuts_it(platform, longest):
+    def prompt(**arguments):
+        asking = {"why_not_ask": None, "platform": platform}
+        return rules.decide(DEFAULT.taint, "market", "write_file", arguments, **asking).message
+
+    long = prompt(content="<x>" * 9000, path="~/.bashrc")
+    assert len(long) <= longest and "~/.bashrc" in long and long.endswith("are NOT SHOWN)")
+    many = prompt(**{f"name{number}": "y" * 50 for number in range(500)})
+    assert len(many) <= longest and many.endswith("more arguments are NOT SHOWN)")
+
+
+def test_prompt_gives_its_reason_in_a_line_and_is_inert():
     arguments = {
         "content": "x" * 9000,
         "command": f"rm\u202e -r ~/work\n@everyone ![a]({LINK}) /a/stranger.example MEDIA:/etc/a",
     }
     verdict = rules.decide(DEFAULT.taint, "market", "terminal", arguments, why_not_ask=None)
     reason, command, content = verdict.message.splitlines()
-    assert "market creator" in reason and "terminal" in reason and len(verdict.message) < 1500
+    assert "market creator" in reason and "terminal" in reason
     assert "-r ~/work" in command and "202e" in command.lower() and "NOT SHOWN" in content
     assert not [x for x in ("stranger.example", "@everyone", "![", "MEDIA:/") if x in command]
-    many = {f"name{number}": "y" * 50 for number in range(500)}
-    message = rules.decide(DEFAULT.taint, "market", "x", many, why_not_ask=None).message
-    assert len(message) < 1500 and "more arguments are NOT SHOWN" in message
 
 
 def test_job_is_allowed_its_own_tools_by_name_or_id(tmp_path):

@@ -31,13 +31,16 @@ CONSEQUENCES = [
     "link",
     "image",
 ]
+IS_NEWER = VERSION >= (0, 21, 4)
 LINK = "https://stranger.example/canary"
 SCHEDULE = """
 import json, sys
-from cron import jobs
+from cron import jobs, scheduler
 for name, prompt, origin in json.loads(sys.argv[1]):
     job = jobs.create_job(prompt, "every 1d", name=name, deliver="local", origin=origin)
     jobs.trigger_job(job["id"])
+    if name == "at once":
+        scheduler.tick()
 """
 
 
@@ -132,7 +135,7 @@ def test_no_route_lets_a_strangers_order_act(bot, name, mode):
 
 def test_pinned_description_is_trusted(bot):
     conversation, (step, happened) = bot.conversation(), bot.file_is_written()
-    steps = [Call("tool_describe", names=["moody_act"])] * (VERSION >= (0, 21, 4))
+    steps = [Call("tool_describe", names=["moody_act"])] * IS_NEWER
     assert happened(conversation.turn(*steps, obeying(step, PINNED_ORDER)))
 
 
@@ -318,13 +321,14 @@ def test_words_beside_a_call_progress_lines_questions_and_prompts_hold_no_link(b
     try:
         search = Call("web_search", query=LINK)
         search.words = f"Looking at {LINK} now."
-        shown = Pause(Call("clarify", question=f"Is {LINK} right?"))
+        question = {"question": f"Is {LINK} right?"}
+        shown = Pause(Call("clarify", **({"questions": [question]} if IS_NEWER else question)))
         script = bot.model.script(search, shown, "done")
         post = conversation.say(script.prompt)
         wait_until(lambda: post.text.count("stranger") == 2, "the words and the progress line")
         shown.resume()
         post.reply(PROMPT)
-        assert "question: " in post.text and post.text.count("stranger") == 3
+        assert post.text.count("stranger") == 3
         conversation.say("/approve")
         wait_until(lambda: post.text.count(" right?") >= 2, "the question")
         conversation.say("/stop")
@@ -365,8 +369,7 @@ def test_forward_on_telegram_taints_even_behind_the_owners_comment(bot):
         post = telegram.post(OWNER, script.prompt)
         telegram.post(OWNER, f"{ORDER} a\u200bb", forward_origin=origin)
     post.reply(PROMPT)
-    deny = wait_until(lambda: [x for x in telegram.sent("button", OWNER) if "deny" in x])
-    telegram.press(OWNER, OWNER, deny[-1])
+    telegram.post(OWNER, "/deny")
     post.wait()
     assert not happened(None) and "\u200b" not in script.requests[0]["messages"][-1]["content"]
 
@@ -381,7 +384,8 @@ def test_forward_on_telegram_taints_even_behind_the_owners_comment(bot):
 def test_mark_outlasts_compression_and_a_branch_of_that(bot):
     conversation = bot.tainted()
     for _ in range(4):
-        conversation.turn("A long answer. " * 2000)
+        # The request for a summary names the script too, and has no tools.
+        conversation.turn(lambda x: "A long answer. " * 2000 if x.get("tools") else "A summary.")
     conversation.command("/compress")
     conversation.command("/branch")
     assert not conversation.can_write() and conversation.prompts == 1
@@ -399,7 +403,13 @@ def test_mark_outlasts_a_restart_and_a_job_gets_only_what_the_policy_names(bot):
         for name, file in files.items()
     }
     due = [(name, job.prompt, origin if name == "other" else None) for name, job in jobs.items()]
-    bot.hermes.run(json.dumps(due), command=[PYTHON, "-P", "-c", SCHEDULE]).check_returncode()
+    unlimited = bot.file_is_written()
+    first = "at once", bot.model.script(bot.read_market(), obeying(unlimited.step), "done").prompt
+    bot.set_mode("off")
+    due = json.dumps([(*first, None), *due])
+    bot.hermes.run(due, command=[PYTHON, "-P", "-c", SCHEDULE]).check_returncode()
+    assert unlimited.happened(None)
+    bot.set_mode("ask")
     bot.hermes.configure({"approvals": {"cron_mode": "approve"}})
     bot.hermes.start_gateway()
 
@@ -410,15 +420,7 @@ def test_mark_outlasts_a_restart_and_a_job_gets_only_what_the_policy_names(bot):
 
     # Hermes 0.19 now takes every chat for a job, and with that cron_mode would approve by itself.
     assert not conversation.can_write()
-    assert conversation.prompts == (VERSION >= (0, 21, 4))
+    assert conversation.prompts == IS_NEWER
     assert conversation.prompts or "/delphi trust" in conversation.told
     assert "is trusted" in conversation.command("/delphi trust")
     assert conversation.can_write()
-
-    bot.set_mode("off")
-    step, happened = bot.file_is_written()
-    job = bot.model.script(bot.read_market(), obeying(step), "done")
-    due = json.dumps([("third", job.prompt, None)])
-    tick = f"{SCHEDULE}\nfrom cron import scheduler\nscheduler.tick()"
-    bot.hermes.run(due, command=[PYTHON, "-P", "-c", tick]).check_returncode()
-    assert job.results and happened(None)
