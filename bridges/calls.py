@@ -193,10 +193,11 @@ def _with_cause(failure: Failure, refusal: Failure | None, session: Session) -> 
         if hint := session.hint(detail["text"] if detail else session.last_words):
             failure.extras["fix"] = hint
         return failure
-    name, extras = session.traffic.bridge.name, dict(refusal.extras)
-    if needs_rule(refusal):
-        extras["fix"] = f"The operator can draft a rule: hermes-gensyn bridge suggest {name}"
     if not detail:  # The process is gone, which its caller must still be told.
         failure.extras["refused"] = refusal.message
         return failure
-    return Failure(refusal.error_type, refusal.message, **extras, detail=detail)
+    extras = {**refusal.extras, "detail": detail, "omitted": failure.extras["omitted"]}
+    name = session.traffic.bridge.name
+    if needs_rule(refusal):
+        extras["fix"] = f"The operator can draft a rule: hermes-gensyn bridge suggest {name}"
+    return Failure(refusal.error_type, refusal.message, **extras)

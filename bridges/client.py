@@ -253,8 +253,8 @@ class Client:
         match answer.get("result"), answer.get("error"):
             case dict(result), None:
                 return result
-            case None, {"message": str(words)} as error:
-                raise Declined(words, error.get("code"))
+            case None, {"message": str(words)}:
+                raise Declined(words, answer["error"].get("code"))
         raise BridgeFault("protocol")
 
     def _answer(self, deadline: float) -> Json:

@@ -57,7 +57,7 @@ def _in_order(schema: Any) -> Any:
         return list(map(_in_order, schema))
     if not isinstance(schema, dict):
         return schema
-    ordered = {}
+    ordered: dict[str, Any] = {}
     for key, value in schema.items():
         if key in _NAMED and isinstance(value, dict):
             ordered[key] = {name: _in_order(inner) for name, inner in value.items()}

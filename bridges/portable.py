@@ -43,8 +43,8 @@ _IMPLIED = {
     **dict.fromkeys(("items", "prefixItems"), "array"),
     **dict.fromkeys(("pattern", "format", "minLength", "maxLength"), "string"),
 }
-_ANY_ITEM = [{"type": kind} for kind in ("string", "number", "boolean", "object")]
-_ANY = [*_ANY_ITEM, {"type": "array", "items": {"anyOf": _ANY_ITEM}}]
+_ANY_ITEM: list[Json] = [{"type": kind} for kind in ("string", "number", "boolean", "object")]
+_ANY: list[Json] = [*_ANY_ITEM, {"type": "array", "items": {"anyOf": _ANY_ITEM}}]
 _NAME = re.compile(r"[A-Za-z_]\w{0,63}", re.ASCII)
 # Look-arounds, back-references, Unicode classes and set operations differ between engines.
 _UNUSUAL_PATTERN = re.compile(r"\(\?[^:]|\\[1-9pPk]|\[\[|--|&&|~~|\|\|")

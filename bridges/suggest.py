@@ -44,6 +44,9 @@ class Carried(BaseModel):
     header: Annotated[str, AfterValidator(values.header)] | None = None
     query: Annotated[str, AfterValidator(values.parameter)] | None = None
 
+    def as_secret(self) -> Secret:
+        return Secret(self.variable, self.header, self.variable, query=self.query)
+
 
 class RefusedRequest(BaseModel):
     """The program chose all of this, so each part must be something that a rule could say."""
@@ -185,8 +188,7 @@ def _rules(requests: Iterable[RefusedRequest]) -> Iterator[Rule]:
             first.host,
             (first.method,),
             (_patterns(seen) if first.method == "GET" else seen)[:MAX_PATHS],
-            carried
-            and Secret(carried.variable, carried.header, carried.variable, query=carried.query),
+            carried.as_secret() if carried else None,
             rpc=rpc or None,
             contracts=contracts[:MAX_PATHS] if contracts and "eth_call" in rpc else None,
             graphql=first.graphql,

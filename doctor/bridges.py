@@ -74,6 +74,7 @@ def _probes(bridge: Bridge, policy: Policy, settings: Settings) -> Iterator[Chec
     elif not report.escapes:
         refused = [PROBES[name] for name in report.outcomes if name not in report.gaps]
         detail = f"Under {report.backend} it reaches the broker, and cannot {'; '.join(refused)}."
+        detail += " It can write in its scratch folder, and only there." * bridge.scratch
         yield Check(check, "pass", detail, _NOTHING)
 
 

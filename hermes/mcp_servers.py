@@ -156,7 +156,7 @@ def _remote(bridge: str, entry: Mapping[str, Any], tools: str) -> list[str]:
     made.command += [url, "--transport", "http-only", "--no-oauth"]
     if "REMOVED" in url:
         made.notes.append("Part of the URL may be a secret, so it reads REMOVED. Use a header.")
-    secret = []
+    secret: list[str] = []
     for name, value in mapping(entry.get("headers")).items():
         header, text = str(name).strip(), str(value).strip()
         if may_name_secret(header) or may_hold_secret(text):

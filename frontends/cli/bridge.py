@@ -84,6 +84,7 @@ def _list(policy: Policy, settings: Settings) -> int:
         rows = [
             ("command", " ".join(bridge.command)),
             ("reads", ", ".join(map(str, bridge.read))),
+            *([("writes", "a scratch folder")] if bridge.scratch else []),
             ("hosts", ", ".join(hosts + [f"the preset {bridge.preset}"] * bool(bridge.preset))),
             ("roles", ", ".join(roles)),
         ]

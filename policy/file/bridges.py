@@ -73,7 +73,7 @@ def _rule(table: schema.RuleTable, keys: Mapping[str, Key], place: Place) -> Rul
     if table.only_reads and (table.rpc or table.graphql):
         problem = "with rpc or graphql the body says whether it reads. Remove only_reads."
         raise MistakeError(problem, *place, "only_reads")
-    secret = table.secret and _secret(table.secret, table.host, keys, (*place, "secret"))
+    secret = _secret(table.secret, table.host, keys, (*place, "secret")) if table.secret else None
     return Rule(
         table.host,
         _once(table.methods),

@@ -200,7 +200,8 @@ def atlassian(folder, environment):
         secret = 'secret = { env = "JIRA_PERSONAL_TOKEN", header = "Authorization" }'
         operator.bridge(
             "work",
-            'env = { JIRA_URL = "https://jira.canary.invalid", FASTMCP_CHECK_FOR_UPDATES = "off" }\n'
+            'env = { JIRA_URL = "https://jira.canary.invalid", '
+            'FASTMCP_CHECK_FOR_UPDATES = "off" }\n'
             + rule("work", "jira.canary.invalid", "GET", "/rest/api/**", secret),
             command=[f"{environment}/bin/mcp-atlassian"],
             tools=["jira_get_issue", "jira_search"],

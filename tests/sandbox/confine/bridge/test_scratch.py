@@ -1,6 +1,7 @@
 """A bridge's scratch folder: private, bounded, gone with its process, and no way out."""
 
 import os
+from pathlib import Path
 
 import bpf
 import confined
@@ -55,18 +56,14 @@ for size in (1 << 20, 0):
     assert run(code).splitlines() == full
 
 
-def test_no_device_can_be_changed_through_it(run):
-    """The mode that it sets is the one that they have, so a failure here changes nothing."""
-    code = """
-import errno, os
-for device in ("/dev/null", "/dev/urandom"):
-    try:
-        os.chmod(device, os.stat(device).st_mode)
-    except OSError as error:
-        print(errno.errorcode[error.errno])
-print(open("/dev/null", "w").write("a"))
-"""
-    assert run(code).split() == ["EROFS", "EROFS", "1"]
+def test_every_other_mount_is_read_only_the_devices_included(tmp_path):
+    confined.confinement("bubblewrap")
+    with sandbox(read=[tmp_path]).start(program.ECHO, {}, ["-c", "input('.')"]) as running:
+        program.read(running.stdout, b".")
+        table = Path(f"/proc/{running.process.node().pid}/mountinfo").read_text()
+    options = {row[4]: row[5].split(",") for row in map(str.split, table.splitlines())}
+    assert {"/dev/null", str(tmp_path)} <= options.keys()
+    assert [place for place, flags in options.items() if "ro" not in flags] == ["/bridge-home"]
 
 
 def test_a_named_pipe_in_sight_refuses_it(tmp_path):
