@@ -218,6 +218,8 @@ def test_ban_lost_scope_or_lost_admission_ends_watches_and_a_broken_policy_ends_
     desk.run()
     bot.inboxes.fails.clear()
     bot.write("[gateway")
+    (bot.data / "guard.json").write_text("{")  # Now nothing says who is admitted.
+    bot.restart()
     assert not desk.run(later=60) and all(map(desk.count, users))
     roles = 'roles.reader.scopes = ["markets"]\nroles.quiet.watches = 0'
     given = {"banned": "blocked", "scopeless": "reader", "limited": "quiet", "named": "guest"}
@@ -303,9 +305,10 @@ def test_owner_is_told_when_watches_have_had_their_half_of_the_day(desk, bot):
     assert "Raise pool_per_day under [roles.guest]" in bot.alerts[-1]
 
 
-def test_two_lobbies_of_one_profile_alert_once(desk, bot):
+def test_watcher_keeps_reading_and_two_lobbies_of_one_profile_alert_once(desk, bot, monkeypatch):
+    monkeypatch.setattr("hermes_gensyn_delphi.lobby.watches.watcher.ROUND_SECONDS", 0.5)
+    bot.policy("roles.guest.pool_per_minute = 1000")
     desk.say("ann", WATCH)
-    desk.move(65)
     others = Inboxes()
     with closing(Lobby(bot.delphi.runtime, bot.delphi, bot.model, post=others)) as twin:
         before = set(threading.enumerate())
@@ -313,6 +316,8 @@ def test_two_lobbies_of_one_profile_alert_once(desk, bot):
             lobby.watches.start()
         names = [thread.name for thread in set(threading.enumerate()) - before]
         assert names.count("delphi-watcher") == names.count("delphi-alerts") == 1
+        wait_until(lambda: bot.events("watches"))
+        desk.move(65)
         wait_until(lambda: bot.events("alert"))
     assert len(bot.inboxes.texts["ann"]) == 1 and not others.tries
 
