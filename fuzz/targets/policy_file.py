@@ -26,11 +26,18 @@ _ROLE = {
     "key": ('"default"', '["other", "default"]'),
     **_RATES,
 }
-_ROLES = ('"guest"', '"owner"', '"blocked"', '"friend"', "' Owner '")
+_ROLES = (
+    *('"guest"', '"owner"', '"blocked"', '"friend"', "' Owner '"),
+    '{ role = "friend", until = 2999-02-01 }',
+    '{ role = "blocked", was = { role = "guest", until = 2020-01-01 } }',
+)
 _KEY = {"env": ('"DELPHI_OTHER_KEY"',), "networks": ('["testnet"]', '["mainnet"]', "[]")}
 _STORES = ('"memory://"', f'"valkey://:{_SECRET}@store.invalid:6379"', '"redis://[::1]"')
 _RPCS = (f'"https://rpc.invalid/{_SECRET}"', f'"HTTPS://[::1]:8545?key={_SECRET}"')
-_CALLERS = ("default", "local", "cron", "unknown", '"telegram:1"', '"discord:*"', '"opchat:*"')
+_CALLERS = (
+    *("default", "local", "cron", "unknown"),
+    *('"telegram:1"', '"discord:*"', '"discord:role:5"', '"opchat:*"'),
+)
 _TABLES: dict[str, dict[str, tuple[str, ...]]] = {
     "[limits]": {"per_minute": _COUNTS, "per_day": _COUNTS, "store": _STORES},
     **{f"[roles.{name}]": _ROLE for name in ("guest", "owner", "friend", "blocked")},
