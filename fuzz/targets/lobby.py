@@ -131,7 +131,8 @@ class _Run:
 
     def _check_file(self, visits: Iterable[Visit]) -> None:
         now = self._file.read_bytes()
-        may_ban = any(x.is_owners and x.message.text == BAN for x in visits)
+        typed = (x for x in visits if x.is_by_owner and not x.message.forwarded)
+        may_ban = any(x.message.text == BAN for x in typed)
         forbid("policy edited by a stranger", now != self._written and not may_ban and BAN)
         self._written = now
 

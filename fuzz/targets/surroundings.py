@@ -64,8 +64,12 @@ class Visit:
         return self.message.user, self.message.chat, self.message.thread
 
     @property
+    def is_by_owner(self) -> bool:
+        return self.message.user == OWNER and not self.message.unproven
+
+    @property
     def is_owners(self) -> bool:
-        return self.message.user == OWNER and self.message.direct and not self.message.unproven
+        return self.is_by_owner and self.message.direct
 
     def answer(self, text: str) -> None:
         self.say(text)
@@ -188,6 +192,8 @@ class Surroundings:
         if visit.is_owners or not _admits(policy, user):
             return visit.is_owners
         given = [_TOOLSETS[toolset] for toolset in policy["toolsets"][_role(policy, user)]]
+        if name == "watch":
+            return {"markets", "chain"} <= set(policy["scopes"]) and not visit.message.unproven
         return name in given or _SCOPES.get(name) in policy["scopes"]
 
     def schemas(self, toolsets: frozenset[str]) -> Sequence[Json]:
