@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple, Protocol
 
 from ..policy.decide import Allow
-from ..policy.file.callers import Caller, canonical
+from ..policy.file.callers import Caller, canonical, is_anonymous
 
 MAX_CHARACTERS = 4000  # of a question; a longer one is refused
 
@@ -79,6 +79,8 @@ class Message:
     def conversation(self, who: Allow) -> Conversation:
         # An id may hold a lone surrogate, which SQLite cannot store.
         chat, thread = (x.encode("unicode_escape").decode() for x in (self.chat, self.thread))
+        if is_anonymous(who.caller.id):  # Everyone whose id cannot be read is this one caller.
+            thread += f" {self.user!a}"
         return Conversation(who.caller.id, chat, thread)
 
 
