@@ -71,8 +71,9 @@ class Bot:
 
         if VERSION >= (0, 22):  # Its wheel has no translations, and so no text for a prompt.
             (folder / "locales").mkdir()
-            text = {"gateway": {"exec_approval": {"text_body": "{command}\n{reason}\n"}}}
-            (folder / "locales/en.yaml").write_text(json.dumps(text))
+            prompts = {"exec_approval": {"text_body": "{reason}\n"}}
+            prompts["clarify"] = {"question": "{question}"}
+            (folder / "locales/en.yaml").write_text(json.dumps({"gateway": prompts}))
             hermes.environ["HERMES_BUNDLED_LOCALES"] = str(folder / "locales")
 
         self.program = Program(folder / "program")

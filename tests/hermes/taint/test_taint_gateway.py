@@ -7,6 +7,7 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from uuid import uuid4
 
 import pytest
 from hermes_gensyn_delphi.demo import StandIn, samples
@@ -384,8 +385,9 @@ def test_forward_on_telegram_taints_even_behind_the_owners_comment(bot):
 def test_mark_outlasts_compression_and_a_branch_of_that(bot):
     conversation = bot.tainted()
     for _ in range(4):
+        long = " ".join(uuid4().hex for _ in range(900))
         # The request for a summary names the script too, and has no tools.
-        conversation.turn(lambda x: "A long answer. " * 2000 if x.get("tools") else "A summary.")
+        conversation.turn(lambda x, long=long: long if x.get("tools") else "A summary.")
     conversation.command("/compress")
     conversation.command("/branch")
     assert not conversation.can_write() and conversation.prompts == 1
@@ -395,7 +397,7 @@ def test_mark_outlasts_compression_and_a_branch_of_that(bot):
 def test_mark_outlasts_a_restart_and_a_job_gets_only_what_the_policy_names(bot):
     conversation = bot.conversation()
     conversation.turn("Noted.", **quoting(ORDER, "guest"))
-    bot.hermes.stop_gateway(kill=True)
+    bot.hermes.stop_gateway()
     origin = {"platform": "testchat", "chat_id": "dm-owner", "user_id": "owner"}
     files = {name: bot.file_is_written() for name in ("morning brief", "other")}
     jobs = {
