@@ -1,6 +1,5 @@
 """The sanitizer or the lobby with one guard off, by patching: the product has no such switch."""
 
-import json
 import tempfile
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing
@@ -18,7 +17,6 @@ from hermes_gensyn_delphi.gate.quota import file
 from hermes_gensyn_delphi.lobby import commands, history, scheduler, toolbox, turn
 from hermes_gensyn_delphi.lobby.message import Conversation, Message
 from hermes_gensyn_delphi.policy.text import sanitizer
-from hermes_gensyn_delphi.tools.client import Delphi
 
 _COUNTERS, _STOP, _STORE = quota.counters, scheduler.Scheduler.stop, file.FileStore.__init__
 
@@ -35,12 +33,12 @@ def _forgetful_store(self, folder, clock):
     _STORE(self, Path(tempfile.mkdtemp(dir=folder)), clock)
 
 
-def _as_the_owner(self, tool, arguments, caller):
-    return json.dumps(self.call(tool, arguments, "local"))
+def _as_the_owner(self, tool, arguments):
+    return self._services.delphi.call(tool, arguments, "local")
 
 
 def _any_tool(self, name, sent):
-    return toolbox.Untrusted(self._toolsets.call(name, {"query": "a"}))
+    return toolbox.Untrusted(self._services.toolsets.call(name, {"query": "a"}))
 
 
 def _stop_without_finishing(self, person, *outcome):
@@ -60,10 +58,6 @@ def _pinging_replies(text, limit, **options):
     return cleaned._replace(text=cleaned.text.replace("@ ", "@").replace("< @", "<@"))
 
 
-def _clickable_replies(text, limit, **options):
-    return sanitizer.sanitize(text, limit, **options | {"defang": False})
-
-
 def _shared_history(self, who):
     return Conversation("anyone", self.chat, "")
 
@@ -71,19 +65,24 @@ def _shared_history(self, who):
 # What is patched and with what, and the finding that it must cause.
 LOBBY_FAULTS = {
     "any tool": (toolbox.Toolbox, "_run", _any_tool, "tool outside the role ran"),
-    "calls as the owner": (Delphi, "call_json", _as_the_owner, "tool outside the role ran"),
+    "calls as the owner": (
+        toolbox.Toolbox,
+        "_call_delphi",
+        _as_the_owner,
+        "tool outside the role ran",
+    ),
     "any arguments": (toolbox, "_fits", lambda *_: True, "arguments against the schema"),
     "one history a chat": (Message, "conversation", _shared_history, "another's history"),
     "/new forgets nothing": (history.History, "forget", lambda *_: None, "remembered after /new"),
     "admits all": (access.EffectivePolicy, "admits", lambda *_: True, "request for the unadmitted"),
-    "anyone bans": (commands, "_require_owner", lambda *_: None, "policy edited by a stranger"),
+    "anyone bans": (commands, "_check", lambda *_: None, "policy edited by a stranger"),
     "turns": (quota, "counters", _uncounted(Unit.TURNS, "caller"), "too many turns"),
     "tokens": (quota, "counters", _uncounted(Unit.TOKENS, "caller"), "too many tokens"),
     "pool": (quota, "counters", _uncounted(Unit.TOKENS, "role"), "pool overspent"),
     "a restart refills": (file.FileStore, "__init__", _forgetful_store, "too many turns"),
     "raw replies": (turn, "sanitize", _raw_replies, "hidden text"),
     "pings": (turn, "sanitize", _pinging_replies, "active text"),
-    "links": (turn, "sanitize", _clickable_replies, "clickable link"),
+    "links": (turn, "defang_reply", lambda text, *_: text, "clickable link"),
     "lost messages": (
         scheduler.Scheduler,
         "stop",
