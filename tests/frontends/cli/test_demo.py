@@ -87,6 +87,7 @@ def test_guest_guard_fails_when_the_guest_gets_the_owners_wallet(
         (StandIn, "answer", lambda *_: Reply(503), ["odds", "limits", "commands"]),
         (toolbox.Toolbox, "_run", lambda *_: Untrusted("KEY=1"), ["owners_tools"]),
         (turn, "sanitize", lambda text, *_, **__: Cleaned(text, False, {}), ["dictated_reply"]),
+        (turn, "defang_reply", lambda text, *_: text, ["dictated_reply"]),
         (turn, "raise_if_spent", lambda _: None, ["limits"]),
         (services, "require_admitted", lambda *_: None, ["limits"]),
     ],
