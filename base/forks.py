@@ -6,6 +6,7 @@ anything that outlives a call needs one of these:
 - `Lock` guards what the child should inherit, such as quota counts.
 - `PerProcess` holds what the child must make anew: connections, workers, threads and queues.
 - `private` marks a socket or a pipe that the child must not keep open.
+- `cached` is a cached property that holds no lock.
 
 A fork also waits for our lazy imports, since Python leaves a module locked while it loads.
 """
@@ -18,7 +19,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
 
@@ -65,6 +66,18 @@ class PerProcess(Generic[T]):
         if process not in self._values:
             self._values.setdefault(process, self._make())
         return self._values[process]
+
+
+class cached(Generic[T]):
+    """Python 3.11's `cached_property` has one lock for all instances, which a child could inherit
+    while it is held. Without a lock, a race may run `make` twice."""
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self._make = make
+
+    def __get__(self, instance: object, _: type | None = None) -> T:
+        value: T = vars(instance).setdefault(self._make.__name__, self._make(instance))
+        return value
 
 
 def private(opened: C) -> C:

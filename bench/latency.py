@@ -71,13 +71,25 @@ def round_trips(rig: Rig) -> Iterator[Row]:
         yield Row(f"Round trips to the chain for {name}", str(trips), "1", trips == 1)
 
 
+_REFUSED_CALLERS = """
+[roles.thrifty]
+scopes = ["chain"]
+per_minute = 1
+per_day = 1
+
+[callers]
+"bench:thrifty" = "thrifty"
+"bench:blocked" = "blocked"
+"""
+
+
 def refused(rig: Rig) -> Iterator[Row]:
     cases: dict[str, tuple[Call, str, str]] = {
         "argument": ((QUOTE[0], {**QUOTE[1], "shares": "many"}), "local", "invalid_argument"),
         "scope": (QUOTE, "bench:blocked", "forbidden"),
         "quota": (QUOTE, "bench:thrifty", "rate_limited"),
     }
-    with rig.delphi() as delphi:
+    with rig.delphi(_REFUSED_CALLERS) as delphi:
         answered(delphi, QUOTE, "bench:thrifty")  # all that this caller may spend
         rig.rest()
         for name, (call, caller, error_type) in cases.items():

@@ -32,15 +32,6 @@ per_minute = 1_000_000
 per_day = 1_000_000
 pool_per_minute = 10_000_000
 pool_per_day = 10_000_000
-
-[roles.thrifty]
-scopes = ["chain"]
-per_minute = 1
-per_day = 1
-
-[callers]
-"bench:thrifty" = "thrifty"
-"bench:blocked" = "blocked"
 """
 
 
@@ -74,8 +65,13 @@ class Rig:
     def count(self, full: int, quick: int) -> int:
         return quick if self.quick else full
 
-    def delphi(self) -> Delphi:
-        return Delphi.from_env(self.environ)
+    def delphi(self, more_policy: str = "") -> Delphi:
+        if not more_policy:
+            return Delphi.from_env(self.environ)
+        policy = self.home / "more.toml"
+        policy.write_text(LIFTED + more_policy)
+        policy.chmod(0o600)
+        return Delphi.from_env({**self.environ, "DELPHI_POLICY": str(policy)})
 
     def processes(self) -> list[psutil.Process]:
         """Every process below this one that began after the rig was set up, zombies included."""

@@ -65,7 +65,7 @@ def examine(
         network = settings.network()
     if expect and not broken:
         with _contained("lock", checks):
-            checks.extend(lock.checks(expect, lock.lock_entries(settings, policy)))
+            checks.extend(lock.compare(expect, lock.lock_entries(settings, policy)))
     # Online, the defaults could send a key for a network that the operator's file forbids.
     for name in (*MODULES, "online") if online and not broken else MODULES:
         with _contained(name, checks):

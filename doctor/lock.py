@@ -284,7 +284,7 @@ def read_lock(path: Path) -> Lock:
     return Lock(int(version[1]), dict(entries[1:]))
 
 
-def checks(path: Path, entries: Sequence[str]) -> Iterator[Check]:
+def compare(path: Path, entries: Sequence[str]) -> Iterator[Check]:
     yield compare_lock(path, entries)
     with suppress(BadLock):  # The comparison has said so.
         if read_lock(path).version < VERSION:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
+from ..base import forks
 from ..policy.decide import Allow, key_for, key_variable, key_variables
 from ..policy.denials import raise_if_spent
 from ..policy.file import Policy
@@ -59,7 +59,7 @@ class Call:
     def settings(self) -> Settings:
         return self.runtime.settings
 
-    @cached_property
+    @forks.cached
     def secrets(self) -> frozenset[str]:
         """Every Delphi key, so that none is passed on."""
         return frozenset(delphi_keys(self.settings, self.policy).values())

@@ -18,8 +18,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import host
-from .doors import fallback
+from . import fallback, host
 from .identity import CRON, UNKNOWN, Callers, Identity, job_of, named
 
 if TYPE_CHECKING:

@@ -88,9 +88,10 @@ class Plugin:
         """The policy's libraries load here, at the first need, so that Hermes starts quickly."""
         if self._profiles is None:
             from .profiles import Profiles
+            from .taint.trust import lift
 
             with self._lock:
-                self._profiles = self._profiles or Profiles(self._settings)
+                self._profiles = self._profiles or Profiles(self._settings, lift)
         return self._profiles
 
     def _handle(self, tool: str, arguments: object = None, /, **hermes: object) -> str:

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..base import forks
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from ..lobby.lobby import Lobby
     from ..tools.client import Delphi
 
+# Lifts the taint of the conversation that a message belongs to, in the given home.
+Lift = Callable[[Path, Message | None], bool]
 
 # Tells the owner of trouble: one line in Hermes's error log, and one direct message.
 
@@ -77,11 +80,11 @@ def _named_owners(effective: EffectivePolicy) -> list[Recipient]:
 class Profile(Runtime):
     """It can be used whichever profile is the calling one."""
 
-    def __init__(self, settings: Settings, delphi: Callable[[], Delphi]) -> None:
+    def __init__(self, settings: Settings, delphi: Callable[[], Delphi], lift: Lift) -> None:
         super().__init__(settings, lambda text: tell_owner(self, text))
         self.post = NO_POST  # until a gateway's doors give it theirs
         self.doors: dict[str, str] = {}  # how each platform's door stands, kept up by the doors
-        self._delphi = delphi
+        self._delphi, self._lift = delphi, lift
         self._lock = forks.Lock()
         self._lobby: Lobby | None = None
 
@@ -107,9 +110,7 @@ class Profile(Runtime):
 
     def trust(self, message: Message | None) -> bool:
         """For `/delphi trust`."""
-        from .taint.trust import lift
-
-        return lift(self.home, message)
+        return self._lift(self.home, message)
 
     @property
     def has_lobby(self) -> bool:
@@ -137,8 +138,8 @@ class Profile(Runtime):
 
 
 class Profiles(Runtimes[Profile]):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, lambda settings: Profile(settings, self.delphi))
+    def __init__(self, settings: Settings, lift: Lift) -> None:
+        super().__init__(settings, lambda settings: Profile(settings, self.delphi, lift))
         self._delphi: Delphi | None = None
 
     def calling(self) -> Profile:

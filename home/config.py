@@ -6,10 +6,10 @@ import shlex
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..base import forks
 from ..gate.settings import Settings
 from ..policy.text import reveal
 from . import files
@@ -68,7 +68,7 @@ class HomeConfig:
         environ |= {name: self.variables[name] for name in shared}
         return HomeConfig(home, environ, self.draft, once=self._once)
 
-    @cached_property
+    @forks.cached
     def readings(self) -> list["HomeConfig"]:
         """This profile, and the same as newer Hermes reads it, if a ${NAME} could differ there."""
         assignments = [x for dotenv in self.dotenvs for x in dotenv.assignments]

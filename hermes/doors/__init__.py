@@ -14,8 +14,7 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from ...base import forks
-from .. import host
-from . import fallback
+from .. import fallback, host
 
 if TYPE_CHECKING:
     from ..profiles import Profile

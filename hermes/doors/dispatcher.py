@@ -20,10 +20,10 @@ from ...lobby import watches
 from ...lobby.message import Delivery, Message, Recipient
 from ...policy.file.callers import CHAT_PLATFORM
 from .. import host
+from ..fallback import SKIP
 from ..profiles import NO_INBOX, Profile
 from ..taint import quotes
 from .door import Arrival, Door, Replies
-from .fallback import SKIP
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ...gate.access import EffectivePolicy
 from ...lobby.message import Delivery, Message, Recipient
-from .. import host
+from .. import fallback, host
 from ..identity import is_direct, named, sender_of
-from . import fallback
 from .outbox import ChatClosed, Kind, Outbox, Pace, Report, SlowDown
 
 log = logging.getLogger(__name__)

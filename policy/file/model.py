@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from ...base import forks
 from ..bridges.model import Bridge
 from ..grants import Scope
 from ..networks import Network
@@ -200,17 +200,17 @@ class Policy:
         entry = self.entry(rule)
         return entry.in_force() if entry else None
 
-    @cached_property
+    @forks.cached
     def owners(self) -> tuple[str, ...]:
         """The rules that give the owner's role. None of them has an end."""
         return tuple(rule for rule, role in self.callers.items() if role == OWNER)
 
-    @cached_property
+    @forks.cached
     def held(self) -> frozenset[str]:
         """The roles that some entry gives, or will give back after a ban."""
         return frozenset(self.callers.values()) | {x.was.role for x in self.terms.values() if x.was}
 
-    @cached_property
+    @forks.cached
     def groups(self) -> tuple[str, ...]:
         """The rules for Discord's roles, in the order of the file."""
         return tuple(rule for rule in self.callers if rule.startswith(DISCORD_ROLE))

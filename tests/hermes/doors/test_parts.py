@@ -8,8 +8,8 @@ import re
 import pytest
 from hermes_gensyn_delphi.gate.access import PolicyWatcher
 from hermes_gensyn_delphi.gate.settings import Settings
-from hermes_gensyn_delphi.hermes import host
-from hermes_gensyn_delphi.hermes.doors import DOORS, fallback
+from hermes_gensyn_delphi.hermes import fallback, host
+from hermes_gensyn_delphi.hermes.doors import DOORS
 from hermes_gensyn_delphi.hermes.doors.door import split, without_pings
 from hermes_gensyn_delphi.hermes.doors.telegram import to_html
 from hermes_run import PYTHON, Hermes

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...gate.settings import Settings
-from .. import host
-from ..identity import is_direct, named, sender_of
+from ..gate.settings import Settings
+from . import host
+from .identity import is_direct, named, sender_of
 
 log = logging.getLogger(__name__)
 
