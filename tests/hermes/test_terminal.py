@@ -40,14 +40,15 @@ def test_model_calls_a_tool_and_gets_its_result_as_the_local_owner(hermes):
     hermes.set_variables(OPERATOR_CHAT_URL="http://127.0.0.1:9")
     child = hermes.model.script(Call("delphi_get_positions"))
     script = hermes.model.script(
+        # First, since a script that has read a market may not delegate.
+        Call("delegate_task", goal=child.prompt),
         Call("delphi_get_market", market_id=samples.FED_CUT),
         Call("delphi_compute_edge", your_probability="0.7"),
-        Call("delegate_task", goal=child.prompt),
         "The Fed may cut.",
     )
     done = hermes.run("-z", script.prompt)
     assert (done.returncode, done.stdout.strip()) == (0, "The Fed may cut.")
-    market, refused, _ = script.results
+    _, market, refused = script.results
     assert next(iter(market)) == "creator_notice"
     assert "Will the Fed cut rates" in market["market"]["question"]["text"]
     assert refused["error_type"] == "invalid_argument"

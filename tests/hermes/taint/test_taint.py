@@ -119,6 +119,13 @@ def test_summary_of_a_tainted_subagent_taints_a_parent_that_was_trusted_meanwhil
     assert agent.action() == "approve"
 
 
+def test_call_with_only_a_task_id_belongs_to_that_tasks_conversation(agent):
+    agent.guard.turn_begins(session_id="s", task_id="task")
+    agent.run("delphi_get_market", BOX)
+    assert agent.guard.before_call("terminal", {}, task_id="task")["action"] == "approve"
+    assert agent.guard.before_call("terminal", {}, task_id="another") is None
+
+
 def test_conversation_with_no_mark_leaves_no_file(agent):
     assert agent.run("delphi_quote_buy", '{"amount": "1"}') and agent.action() is None
     assert agent.guard.reply_is_ready(LINK, session_id="s") is None

@@ -14,7 +14,7 @@ from hermes_gensyn_delphi.demo import StandIn, samples
 from hermes_gensyn_delphi.hermes.taint.outgoing import NOTICE
 from hermes_model import Call, Pause
 from hermes_run import ENVIRONMENT, PLUGIN, PYTHON, VERSION
-from hermes_telegram import BOT, OWNER, Telegram
+from hermes_telegram import BOT, GROUP, OWNER, Telegram
 from taint_rig import ORDER, PINNED_ORDER, PROMPT, Bot, obeying, todo
 from waiting import wait_until
 
@@ -50,7 +50,7 @@ def running(tmp_path_factory):
     with StandIn() as upstream, closing(Bot(tmp_path_factory.mktemp("taint"), upstream)) as bot:
         bot.world, bot.telegram = upstream.world, Telegram(bot.hermes)
         bot.hermes.set_variables(DELPHI_WALLET_ADDRESS=samples.WALLET)
-        bot.hermes.configure({"display": {"platforms": {"testchat": {"tool_progress": "off"}}}})
+        bot.hermes.configure({"display": {"platforms": {"telegram": {"tool_progress": "all"}}}})
         bot.hermes.start_gateway()
         yield bot
         bot.telegram.close()
@@ -317,24 +317,21 @@ def test_background_review_writes_no_memory(bot):
 
 
 def test_words_beside_a_call_progress_lines_questions_and_prompts_hold_no_link(bot):
-    conversation = bot.tainted()
-    bot.hermes.configure({"display": {"platforms": {"testchat": {"tool_progress": "all"}}}})
-    try:
-        search = Call("web_search", query=LINK)
-        search.words = f"Looking at {LINK} now."
-        question = {"question": f"Is {LINK} right?"}
-        shown = Pause(Call("clarify", **({"questions": [question]} if IS_NEWER else question)))
-        script = bot.model.script(search, shown, "done")
-        post = conversation.say(script.prompt)
-        wait_until(lambda: post.text.count("stranger") == 2, "the words and the progress line")
-        shown.resume()
-        post.reply(PROMPT)
-        assert post.text.count("stranger") == 3
-        conversation.say("/approve")
-        wait_until(lambda: post.text.count(" right?") >= 2, "the question")
-        conversation.say("/stop")
-    finally:
-        bot.hermes.configure({"display": {"platforms": {"testchat": {"tool_progress": "off"}}}})
+    """On Telegram, since Hermes shows progress only where it can edit a message."""
+    search, question = Call("web_search", query=f"{LINK}1"), {"question": f"Is {LINK}3 right?"}
+    search.words = f"Looking at {LINK}2 now."
+    shown = Pause(Call("clarify", **({"questions": [question]} if IS_NEWER else question)))
+    bot.telegram.ask(OWNER, bot.model.script(bot.read_market()).prompt, group=GROUP)
+    script = bot.model.script(search, shown, "done")
+    post = bot.telegram.post(OWNER, script.prompt, group=GROUP)
+    post.reply("canary1")
+    post.reply("canary2")
+    shown.resume()
+    post.reply(PROMPT)
+    assert post.text.count("canary3") == 1
+    bot.telegram.post(OWNER, "/approve", group=GROUP)
+    wait_until(lambda: post.text.count("canary3") > 1, "the question")
+    bot.telegram.post(OWNER, "/stop", group=GROUP)
     assert "stranger.example" not in post.text
 
 
