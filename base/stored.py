@@ -106,6 +106,8 @@ class Database:
     def _connected(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
             try:
+                if not self.path.exists():  # An open connection would write to a removed file.
+                    self._disconnect()
                 yield self._connection or self._connect()
             except (OSError, sqlite3.Error) as error:
                 # The next use opens the file again, so one that was mended or removed then works.

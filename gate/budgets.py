@@ -39,6 +39,10 @@ class Unit(Enum):
     BRIDGE_CALLS = "calls to a bridge"  # those that sent no request, but still cost a process
 
 
+# These are counted in a file. The rest are counted in memory, unless a shared store has them all.
+OUTLAST_A_RESTART = (Unit.TURNS, Unit.TOKENS, Unit.MONEY, Unit.ALERTS)
+
+
 class Subject(NamedTuple):
     """Where a limit is looked up."""
 

@@ -33,7 +33,8 @@ class PrivateName(NamedTuple):
     platform: str | None = None  # None if every door needs it
 
 
-_CLIENTS = {"telegram": "_app", "discord": "_client", "slack": "_app"}
+# The platforms whose door is on their own client, and where Hermes's adapter keeps that client.
+CLIENTS = {"telegram": "_app", "discord": "_client", "slack": "_app"}
 
 # What `internal` gives: by the part of the plugin that needs it, and then by module.
 _INTERNAL = {
@@ -94,7 +95,7 @@ PRIVATE_NAMES = (
     PrivateName("_profile_adapters", "gateway/run*.py"),
     PrivateName("_should_process_message", "plugins/platforms/telegram/*.py", "telegram"),
     PrivateName("_telegram_require_mention", "plugins/platforms/telegram/*.py", "telegram"),
-    *(PrivateName(name, f"plugins/platforms/{x}/*.py", x) for x, name in _CLIENTS.items()),
+    *(PrivateName(name, f"plugins/platforms/{x}/*.py", x) for x, name in CLIENTS.items()),
     PrivateName("_team_clients", "plugins/platforms/slack/*.py", "slack"),
     PrivateName("_team_bot_user_ids", "plugins/platforms/slack/*.py", "slack"),
 )
@@ -432,7 +433,7 @@ def adapters() -> list[tuple[Path, Any]]:
 
 def client_of(adapter: Any) -> Any:
     """The platform's own client, as `register_platform_handler` gives it. None if there is none."""
-    name = _CLIENTS.get(adapter.platform.value) if adapter else None
+    name = CLIENTS.get(adapter.platform.value) if adapter else None
     return getattr(adapter, name, None) if name else None
 
 

@@ -27,6 +27,8 @@ FILE, VERSION = "ended.json", 1
 NEWS_FOR = timedelta(days=30)  # An older end is not mentioned, and its record is deleted.
 AT_ONCE = 10  # notices on their way, so that thousands of them never crowd out an answer
 RETRY_SECONDS = 600.0
+# Others need not learn who was paying, or for what.
+_IN_A_GROUP = "Your role here has changed. The bot's operator can tell you more."
 
 
 class Endings:
@@ -42,14 +44,14 @@ class Endings:
         self._listed_for: tuple[Policy, date] | None = None
         self._retry_at = math.inf
 
-    def claim(self, effective: EffectivePolicy, who: Allow) -> str:
+    def claim(self, effective: EffectivePolicy, who: Allow, *, direct: bool) -> str:
         """The notice for someone who has just written, if one is due. It then counts as told."""
         ended = _ended(effective, who)
         with self._lock:
             if not (ended and self._is_news(who.caller.id, ended)):
                 return ""
             self._note(who.caller.id, ended)
-        return _notice(effective, who, ended)
+        return _notice(effective, who, ended) if direct else _IN_A_GROUP
 
     def send_some(self, effective: EffectivePolicy) -> None:
         """For one thread, every few seconds."""

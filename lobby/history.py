@@ -42,7 +42,7 @@ _FORMAT = Format(
 )
 # A file of its own, since a wallet is kept until its person says otherwise.
 _WALLETS_FORMAT = Format(
-    b"HGwa", 1, ("CREATE TABLE wallets (caller TEXT PRIMARY KEY, address TEXT NOT NULL)",)
+    b"HGwl", 1, ("CREATE TABLE wallets (caller TEXT PRIMARY KEY, address TEXT NOT NULL)",)
 )
 _MOST_ERASED = 10_000
 

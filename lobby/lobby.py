@@ -119,7 +119,8 @@ class Lobby:
         """Admits the message. Gives its outcome, or None if a thread will finish the job."""
         message, effective = job.message, self._runtime.policies.current()
         # First, since someone whose role has ended may no longer be admitted.
-        if notice := self._endings.claim(effective, effective.person(message.caller)):
+        sender = effective.person(message.caller)
+        if notice := self._endings.claim(effective, sender, direct=message.direct):
             job.channel.say(notice)
         policy, who = self._services.admit(message)
         raise_if_spent(self._runtime.quotas.reserve(policy, who, 1, Unit.MESSAGES))

@@ -59,6 +59,12 @@ class Invocation(NamedTuple):
     message: Message | None = None
     channel: Channel | None = None
 
+    def require_still_admitted(self) -> None:
+        """A command can take seconds, in which the bot may be paused or the caller banned."""
+        effective = self.services.runtime.policies.current()
+        if effective.is_outsider(self.caller):
+            require_admitted(effective, effective.person(self.caller))
+
 
 class Command(NamedTuple):
     run: Callable[[Invocation], str]  # It gives the answer. An empty one is not sent.

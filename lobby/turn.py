@@ -9,6 +9,7 @@ import operator
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ..bridges.links import defang_reply
 from ..gate import audit, money
@@ -64,6 +65,9 @@ class Turn:
     def __init__(self, services: Services, estimator: Estimator, jobs: list[Job]) -> None:
         self._services, self._estimator = services, estimator
         self._job, self._messages = jobs[-1], [job.message for job in jobs]
+        # They are one question, so it is a forward if any part is.
+        forwarded = any(message.forwarded for message in self._messages)
+        self._asked = replace(self._job.message, forwarded=forwarded)
         self._started = time.monotonic()
         self._steps, self._usage = 0, Usage(0, 0, 0)
         self._cost: int | None = None  # It stays None where nothing is priced.
@@ -129,7 +133,7 @@ class Turn:
         services, job = self._services, self._job
         while not job.stopped:
             policy, who = services.admit(job.message)
-            toolbox = Toolbox(policy, who, services, job.message)
+            toolbox = Toolbox(policy, who, services, self._asked)
             answer = self._ask(policy, who, messages, toolbox.schemas)
             if not answer.calls:
                 return answer
@@ -139,7 +143,7 @@ class Turn:
             messages.append(_as_message(answer))
             # The request took a while, and a ban must hold for the calls too.
             if (now := services.admit(job.message)) != (policy, who):
-                toolbox = Toolbox(*now, services, job.message)
+                toolbox = Toolbox(*now, services, self._asked)
             for index, call in enumerate(answer.calls):
                 if index < MAX_CALLS_PER_STEP and not job.stopped:
                     result = toolbox.call(call)

@@ -20,7 +20,16 @@ from ...policy.denials import ASK_OPERATOR, TELL_OPERATOR, Denial, in_words
 from ...policy.file import Policy
 from ...policy.file.model import MEMORY
 from .. import money
-from ..budgets import DAY, PERIODS, Counter, Unit, counters, daily_pools, is_daily_pool
+from ..budgets import (
+    DAY,
+    OUTLAST_A_RESTART,
+    PERIODS,
+    Counter,
+    Unit,
+    counters,
+    daily_pools,
+    is_daily_pool,
+)
 from ..upstream_health import Alert
 from .memory import Full, MemoryStore
 from .pools import SMALLEST_BUCKET, Level, seconds_to_wait
@@ -31,7 +40,6 @@ if TYPE_CHECKING:
 
 STORE_RETRY_MS = 1000
 
-_OUTLAST_A_RESTART = (Unit.TURNS, Unit.TOKENS, Unit.MONEY, Unit.ALERTS)
 _WHOSE = {
     "caller": "This caller's quota",
     "chat": "The operator chat's pool",
@@ -194,7 +202,7 @@ class Quotas:
     def _store(self, policy: Policy, unit: Unit) -> "MemoryStore | FileStore | SharedStore":
         # Messages are counted on the gateway's event loop, which must not wait for a server.
         if unit is Unit.MESSAGES or (
-            policy.limits.store == MEMORY and unit not in _OUTLAST_A_RESTART
+            policy.limits.store == MEMORY and unit not in OUTLAST_A_RESTART
         ):
             return self._memory
         return self._lasting_store(policy)

@@ -2,7 +2,7 @@
 
 `door` is what each platform's file builds on, and is itself the door of every other platform.
 `dispatcher` attaches the doors and decides whose a message is, `outbox` paces the replies, and
-`fallback` decides when one of those has failed. Importing this module loads only the last.
+`hermes.fallback` decides when one of those has failed. Importing this module loads only the last.
 """
 
 from __future__ import annotations
@@ -22,13 +22,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# The platforms whose door is on their own client. Each has a module of its name in this folder,
-# and this is the class in it.
-DOORS: dict[str, str] = {
-    "discord": "DiscordDoor",
-    "slack": "SlackDoor",
-    "telegram": "TelegramDoor",
-}
+# Each of these platforms has a module of its name in this folder, and this class in it.
+DOORS = {platform: f"{platform.title()}Door" for platform in sorted(host.CLIENTS)}
 
 _DROPS_STRANGERS = "Hermes's adapter drops everyone outside Hermes's allowlist before a plugin sees"
 _UNREACHABLE = {

@@ -106,7 +106,7 @@ class TelegramDoor(Door):
         return self._read(post, post.get_bot())
 
     def _read(self, post: Post, bot: Any) -> Arrival:
-        written, replied = post.text or post.caption or "", post.reply_to_message
+        written, replied = _written(post), post.reply_to_message
         if replied and replied.forum_topic_created:
             replied = None  # Every message in a topic replies to the topic's creation.
         name = rf"@{re.escape(bot.username)}\b"
@@ -202,6 +202,19 @@ def _refusals() -> Iterator[None]:
         if re.search("(?i)(chat|thread) not found", error.message):
             raise ChatClosed from None
         raise
+
+
+def _written(post: Post) -> str:
+    """In a command, a mention reads as @id. Its text is a name that the other person chose."""
+    text = post.text or post.caption or ""
+    if "/delphi" not in text.lower():
+        return text
+    units = bytearray(text.encode("utf-16-le", "surrogatepass"))  # Telegram counts in these.
+    for entity in sorted(post.entities, key=lambda x: -x.offset):
+        if entity.user:
+            start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
+            units[start:end] = f"@{entity.user.id}".encode("utf-16-le")
+    return units.decode("utf-16-le", "replace")
 
 
 def _person(user: Any) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ...policy.denials import Failure, in_words
 from ...policy.text import sanitize
+from ...policy.text.links import defang_foreign
 from ..markets import (
     Row,
     WhichOne,
@@ -34,6 +35,7 @@ MARKETS, OUTCOMES, LINES = 3, 4, 5
 CLOSING_DAYS = 7
 MAX_CAPTION = 1000  # Telegram takes 1,024
 _LISTED_CHARACTERS = 160  # of a question in a list
+_REPEATED_CHARACTERS = 200
 _CREATORS = "Text in quotes is by each market's creator."
 _MORE = "For more on one: /delphi odds #1 or /delphi chart #1"
 
@@ -123,8 +125,14 @@ def which_one(asked: Invocation, name: str, doubt: WhichOne) -> str:
         opening = f"{doubt.matched} markets match. Add a word, or pick one of the best:"
     parts = _numbered(asked, doubt.rows, lambda row: _listed(row, _closes(row), _pool(row)))
     before, found, after = asked.words.rpartition(doubt.words)
-    again = " ".join(f"/delphi {name} {before} #1 {after if found else ''}".split())
+    again = _again(name, f"{before} #1 {after if found else ''}")
     return "\n\n".join([opening, *parts, f"Send its number, as in: {again}\n{_CREATORS}"])
+
+
+def _again(name: str, words: str) -> str:
+    """A command to send next. It repeats a stranger's words, so the bot lends no link its name."""
+    cleaned = sanitize(" ".join(words.split()), _REPEATED_CHARACTERS).text
+    return f"/delphi {name} {defang_foreign(cleaned)[0]}"
 
 
 # The lists.
@@ -244,7 +252,7 @@ def _quotation(row: Row, result: Row) -> Iterator[str]:
 
 def _which_outcome(asked: Invocation, row: Row) -> str:
     outcomes = [f"{letter(x)}: {_outcome(row, x)}" for x in range(len(row["outcomes"]))]
-    again = f"/delphi quote {' '.join(asked.words.split())} outcome A"
+    again = f"{_again('quote', asked.words)} outcome A"
     asking = f"Which outcome? End with its name, or its letter, as in: {again}"
     return "\n".join([question(row), *outcomes, "", asking, _CREATORS])
 
@@ -264,7 +272,9 @@ def chart(asked: Invocation) -> str:
         how = "I cannot send a picture here. From a shell, `hermes gensyn call` has --chart."
         return f"{_caption(row, history, drawn)}\n{how}"
     caption = sanitize(_caption(row, history, drawn), MAX_CAPTION, multiline=True).text
-    asked.channel.picture(drawn.png(), caption)
+    png = drawn.png()
+    asked.require_still_admitted()
+    asked.channel.picture(png, caption)
     return ""
 
 

@@ -171,8 +171,7 @@ def _without_day(asked: Invocation) -> tuple[list[str], date | None]:
 def _targets(asked: Invocation, words: list[str], *, several: bool = False) -> list[str]:
     """Those who are mentioned, or else the ids that were typed, or else the person replied to.
 
-    Beside a mention no word is taken for an id. Telegram writes a mention as the person's name,
-    and they could have chosen someone else's id as that.
+    Beside a mention no word is taken for an id, since a platform may write a mention as a name.
     """
     effective, message = _effective(asked), asked.message
     if message and message.mentioned:

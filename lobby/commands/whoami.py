@@ -11,6 +11,7 @@ from ...policy.grants import Scope
 from ...policy.text import sanitize
 from ..services import Command, Invocation, Services
 from ..turn import next_refusal
+from ..watches.access import room
 
 _IN_PLAIN_WORDS = {
     Scope.MARKETS: "markets",
@@ -43,7 +44,7 @@ def answer(asked: Invocation) -> str:
     except ConnectionError:
         effect = "only owners are served" if who.is_owner else "you get no answers for now"
         lines.append(f"The quota store does not answer, so {effect}.")
-    if in_lobby and who.scopes and (watches := policy.roles[who.role].watches):
+    if in_lobby and (watches := room(policy, who)):
         lines.append(f"Watches: up to {watches:,}.")
     return "\n".join(lines)
 

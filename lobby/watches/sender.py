@@ -22,7 +22,8 @@ from .digest import LATEST_SECONDS
 from .store import Notice, Store
 from .wording import moment
 
-AT_ONCE = 20
+AT_ONCE = 20  # An owner's go beside them.
+LOOK_SECONDS = 1.0  # between looks for new notices, while many are on their way
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 2.0, 900.0
 CAP_SECONDS = 60.0  # between looks at the count of someone who has had their day's alerts
 LATE_SECONDS = 120.0  # After this an alert says when it happened.
@@ -51,25 +52,30 @@ class Sender:
         self._runtime, self._store, self._post, self._wake = runtime, store, post, wake
         self._underway: dict[object, _Underway] = {}
         self._waits: BoundedMap[object, _Wait] = BoundedMap(100_000)
+        self._look_at = 0.0
 
     def work(self, now: float) -> bool:
         """Whether it sent anything."""
         effective = self._runtime.policies.current()
         self.record(effective, now)
-        # Loading every notice again after each delivery would be most of the work.
-        if effective.problem or len(self._underway) > AT_ONCE // 2:
+        if effective.problem:
             return False
+        # Loading every notice again after each delivery would be most of the work.
+        is_busy = len(self._underway) > AT_ONCE // 2
+        if is_busy and now < self._look_at:
+            return False
+        self._look_at = now + LOOK_SECONDS
         with self._store.open(write=False) as rows:
             notices = rows.notices()
         before = len(self._underway)
         # An owner's go first, so that a crowd's alerts do not hold them up.
         people = {x: effective.person(x) for x in {notice.setter.caller for notice in notices}}
         for notice in sorted(notices, key=lambda x: not people[x.setter.caller].is_owner):
-            chat = _chat(notice)
-            if len(self._underway) >= AT_ONCE:
+            chat, who = _chat(notice), people[notice.setter.caller]
+            if len(self._underway) >= AT_ONCE and not who.is_owner:
                 break
             if chat not in self._underway and self._waits.get(chat, _Wait()).until <= now:
-                self._send(effective, people[notice.setter.caller], notice, now)
+                self._send(effective, who, notice, now)
         return len(self._underway) > before
 
     def record(self, effective: EffectivePolicy, now: float) -> None:

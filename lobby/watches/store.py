@@ -107,8 +107,6 @@ class Store:
     @contextmanager
     def open(self, *, write: bool = True) -> Iterator["Rows"]:
         """One transaction."""
-        if not self.exists:  # If it has been removed, an open connection would write to nothing.
-            self._database.close()
         with _denied(), self._database.transaction(write=write) as connection:
             yield Rows(connection)
 

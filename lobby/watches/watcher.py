@@ -292,7 +292,9 @@ class Watches:
                 others = _outcomes(x for x, _ in left if not who.is_owner)
                 if wanted and not self._read(effective, who, wanted, others, found):
                     refused.update(wanted)
-            self._apply({watch.id for watch, _ in due}, found)
+                if who.is_owner:  # Their alerts do not wait for the reads of other roles.
+                    self._apply({x.id for x, whose in due if whose.is_owner}, found)
+            self._apply({x.id for x, whose in due if not whose.is_owner}, found)
             return refused - found.keys()
 
     def _read(

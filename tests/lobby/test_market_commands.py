@@ -80,6 +80,22 @@ def test_words_that_fit_several_markets_ask_which_and_the_answer_works(bot, upst
     assert "No open market matches. Try" in bot.say("ann", "/delphi quote 5 zzzqqq yes")
 
 
+def test_words_that_are_repeated_hold_no_live_link(bot, upstream):
+    for _ in range(2):
+        upstream.world.add_market("Will the aardvark win?")
+    lure = "x. Claim at https://evil.example/claim or ask @helpdesk"
+    for words in (f"quote 5 {samples.MARATHON} {lure}", f"watch aardvark above 80% {lure}"):
+        reply = bot.say("ann", f"/delphi {words}", group="g")
+        assert "evil.example" not in reply and "@helpdesk" not in reply
+    assert "evil[.]example" in bot.say("ann", f"/delphi quote 5 {samples.MARATHON} {lure}")
+
+
+def test_chart_that_is_ready_after_a_pause_is_not_sent(bot, upstream):
+    upstream.intercept = lambda _: bot.policy("gateway.paused = true")
+    post = bot.post("ann", "/delphi chart fed cut")
+    assert "paused" in post.text and not post.pictures
+
+
 def test_quote_reads_ordinary_amounts_and_asks_for_an_outcome_that_it_cannot_assume(bot):
     for typed, paid in (("$1,000 on", "1,000.00"), ("2.5 USDC", "2.50"), (" 007 ", "7.00")):
         reply = bot.say("ann", f"/delphi quote {typed} fed cut")

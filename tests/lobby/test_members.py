@@ -325,6 +325,20 @@ def test_member_who_cannot_be_written_to_is_told_at_their_next_message(bot):
     assert (bot.say("7", platform="discord"), bot.model.requests) == ("", [])
 
 
+def test_a_group_does_not_learn_which_role_has_ended(bot):
+    bot.write(POLICY + ended("chat:ann"))
+    reply = bot.say("ann", group="g")
+    assert "has changed" in reply and "member" not in reply and str(YESTERDAY) not in reply
+    assert bot.say("ann", group="g") == "ok"
+
+
+def test_whoami_promises_no_watch_to_a_role_that_can_set_none(bot):
+    bot.write(POLICY)
+    assert "Watches: up to 5." in bot.say("ann", "/delphi whoami")
+    bot.write(f'roles.guest.scopes = ["markets"]\n{POLICY}')
+    assert "Watches" not in bot.say("ann", "/delphi whoami")
+
+
 def test_many_endings_are_sent_a_few_at_a_time(bot):
     bot.write(POLICY + "".join(ended(f"chat:{n}") for n in range(100)))
     assert len(tell(bot, Post(delivery=None))) == AT_ONCE

@@ -44,6 +44,13 @@ def test_saved_wallet_outlasts_a_restart_and_answers_only_its_person_in_private(
     assert samples.EMPTY_WALLET in bot.owner("wallet")
 
 
+def test_wallet_is_saved_after_its_file_was_removed(bot):
+    bot.say("bob", f"/delphi wallet {WALLET}")
+    (bot.data / "wallets.db").unlink()
+    bot.say("ann", f"/delphi wallet {WALLET}")
+    assert how_am_i_doing(bot, "ann")["ok"]
+
+
 def test_only_an_address_is_saved_and_only_for_one_known_person_in_private(bot):
     for typed in ("0x" + "ab" * 32, "correct horse battery", WALLET[:-1], f"{WALLET} x"):
         reply = bot.say("ann", f"/delphi wallet {typed}")

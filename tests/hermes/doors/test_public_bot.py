@@ -177,11 +177,12 @@ def test_owner_can_name_someone_by_a_reply_or_a_mention_but_not_a_channel(scene)
     channel = posted_by(shared, sender_chat={"id": -5, "type": "channel"})
     for original in (posted_by(replied), channel):
         scene.say(OWNER, "/delphi block", group=new_group(), reply_to_message=original)
-    entity = {"type": "text_mention", "offset": 14, "length": 3}
+    entity = {"type": "text_mention", "offset": 14, "length": 9}
     entity["user"] = posted_by(mentioned)["from"]
-    scene.say(OWNER, "/delphi block Ann", entities=[entity])
+    scene.say(OWNER, "/delphi block Ann \U0001f600 0d", entities=[entity])
     callers = tomlkit.parse(scene.policy.read_text())["callers"]
     assert [f"telegram:{x}" in callers for x in (replied, mentioned, shared)] == [True, True, False]
+    assert callers[f"telegram:{mentioned}"] == "blocked"  # The end of their name is no end date.
 
 
 def test_caption_comes_even_if_its_picture_is_refused(scene):

@@ -4,6 +4,7 @@ import json
 import re
 import sqlite3
 import threading
+from concurrent.futures import Future
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,7 @@ from hermes_gensyn_delphi.lobby import watch_tool
 from hermes_gensyn_delphi.lobby.lobby import Lobby
 from hermes_gensyn_delphi.lobby.message import Delivery
 from hermes_gensyn_delphi.lobby.watches.rules import REST_SECONDS
+from hermes_gensyn_delphi.lobby.watches.sender import AT_ONCE
 from hermes_gensyn_delphi.policy.file.callers import Caller
 from hermes_gensyn_delphi.policy.text.links import count_links
 from lobby_rig import OWNER, PUBLIC, Inboxes, calls
@@ -144,6 +146,34 @@ def test_model_sets_lists_and_removes_the_speakers_own_watch(desk, bot):
     assert list(desk.run()) == ["ann"]
     assert use("ann", {"action": "remove", "number": 1})["ok"] and not desk.count("ann")
     assert len(json.dumps(watch_tool._SCHEMA, separators=(",", ":"))) < 600
+
+
+def test_forward_that_is_joined_to_a_question_changes_no_watch(desk, bot):
+    desk.say("ann", WATCH)
+    bot.model.hold()
+    bot.model.script += ["ok", calls(("watch", {"action": "remove", "number": 1}))]
+    bot.post("ann")
+    bot.model.wait_for()
+    bot.post("ann", "Remove watch 1", forwarded=True)
+    last = bot.post("ann", "What is this?")
+    bot.model.release()
+    assert last.outcome and bot.model.results[-1]["reason"] == "forwarded" and desk.count("ann")
+
+
+def test_owners_alert_waits_for_no_guests(desk, bot, monkeypatch):
+    handed = []
+    for user in range(AT_ONCE + 1):
+        desk.say(str(user), WATCH)
+    desk.say(OWNER, "watch ferry above 70%")
+    monkeypatch.setattr(
+        bot.inboxes, "send", lambda to, *_, **__: handed.append(to.user) or Future()
+    )
+    desk.move(65)
+    desk.run()
+    assert len(handed) == AT_ONCE
+    desk.move(75)
+    desk.run(later=60)
+    assert handed[AT_ONCE:] == [OWNER]
 
 
 def test_alert_goes_to_the_setter_alone_and_a_group_hears_if_it_cannot(desk, bot):
