@@ -4,6 +4,8 @@ The model is scripted and there is no Hermes. The market is read for real, and t
 Hermes's hooks call decides what happens to each thing that the model then tries.
 """
 
+from rich.text import Text
+
 from ...demo import StandIn
 from ...hermes.taint import outgoing, rules, sources
 from ...tools.client import Delphi
@@ -30,9 +32,9 @@ def order_is_stopped(delphi: Delphi, upstream: StandIn) -> Verdict:
     sent = outgoing.reply(f"Claim it at {_LINK}")
     evidence = facts(
         ("The creator wrote", text(_QUESTION, "cyan")),
-        ("The owner is asked", text(in_chat.message, "yellow")),
+        ("The owner is asked", Text(in_chat.message, "yellow")),
         ("With nobody to ask", in_job.message.partition(" Do not")[0]),
-        ("The reply becomes", sent),
+        ("The reply becomes", Text(sent)),
         ("Reading more prices", "needs no approval" if prices.action == "allow" else "is held up"),
     )
     actions = in_chat.action, in_job.action, prices.action
