@@ -485,6 +485,11 @@ def gateway_sessions() -> list[GatewaySession]:
     return [GatewaySession(x.session_id, x.session_key, x.origin) for x in entries if x.origin]
 
 
+def has_side_questions() -> bool:
+    """Whether /btw asks about the conversation. On Hermes 0.19 it starts a new one."""
+    return find_spec("agent.side_question") is not None
+
+
 def version() -> str | None:
     """Of the installed Hermes, whatever its distribution is called. None if there is none."""
     from importlib import metadata

@@ -39,9 +39,9 @@ _NOT_FOR_DELPHI = re.compile(
 _VARIABLE = re.compile(r"(?=.{1,64}$)[A-Za-z][A-Za-z0-9]{0,15}(_[A-Za-z0-9]{0,15})*")
 
 _WALLET_KEY = re.compile(r"(0[xX])?[0-9a-fA-F]{64}")
-_PASSWORD_WORD = r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|(?<![a-z])pin)"
-_NAMES_PASSWORD = re.compile(rf"(?i)[\w-]*{_PASSWORD_WORD}")
-_HOLDS_PASSWORD = re.compile(rf"(?is)({_PASSWORD_WORD}=).*|(://[^/:@]*:).*(?=@)")
+_LOGIN_WORD = r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|(?<![a-z])pin)"
+_NAMES_PASSWORD = re.compile(rf"(?i)[\w-]*{_LOGIN_WORD}")
+_HOLDS_PASSWORD = re.compile(rf"(?is)({_LOGIN_WORD}=).*|(://[^/:@]*:).*(?=@)")
 _NAMES_SECRET = re.compile(r"(?i)token|secret|passw|credential|auth|cookie|key|dsn|(\b|_)pat\b")
 # A reference to Hermes's variables, a login in a URL, or a long run of letters and digits.
 _HOLDS_SECRET = re.compile(

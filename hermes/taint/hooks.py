@@ -13,6 +13,7 @@ from __future__ import annotations
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +26,7 @@ from ...policy.denials import Denial
 from .. import backstop, host
 from ..identity import MAX_TURNS, Callers, named, sender_of
 from . import outgoing, quotes, rules, sources
-from .marks import Marks, marks_of
+from .marks import UNREADABLE, Marks, marks_of
 from .rules import ALLOW, Verdict
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 MOST_SENT = 32  # messages to the operator chat that a conversation knows for its own
 
+_SIDE_QUESTION = re.compile(r"\s*/btw(?:@\S*)?\s+", re.I)
 _FAULT = (
     "BLOCKED. The Delphi plugin could not check this call, because of a fault of its own."
     " Tell the user to run: hermes gensyn doctor"
@@ -98,6 +100,7 @@ class Guard:
 
     def message_arrives(self, event: Any = None, **_: object) -> None:
         try:
+            self._queue_side_question(event)
             if not quotes.has_any(event):
                 return
             platform = sender_of(event.source)[0]
@@ -108,15 +111,33 @@ class Guard:
             _log_fault(error)
             quotes.withhold(event)
 
+    def _queue_side_question(self, event: Any) -> None:
+        """The answer to /btw may pass no hook, so where links are held back it becomes a turn."""
+        if not ((asked := _SIDE_QUESTION.match(event.text or "")) and host.has_side_questions()):
+            return
+        try:
+            from .trust import session_at
+
+            home = host.homes_of(event.source)[0].resolve()
+            session = session_at(home, event.source)
+            with host.in_profile(home):
+                is_limited = session is not None and self._is_limited({"session_id": session})
+        except Exception as error:
+            _log_fault(error)
+            is_limited = True
+        if is_limited:
+            event.text = f"/queue {event.text[asked.end() :]}"
+
     def turn_begins(self, conversation_history: Sequence[Any] = (), **hook: Any) -> None:
         conversation = self._find(hook)
         conversation.platform = str(hook.get("platform") or "")
-        if conversation.marks.get(conversation.id) is None:
+        mark = conversation.marks.get(conversation.id)
+        if mark is None:
             # It may be from before there were marks, or a client may have brought the history.
             unread = () if conversation.history_is_read else _texts(conversation_history)
             source = next(filter(None, map(sources.in_text, unread)), None)
             self._mark(conversation, source or _inherited(conversation.home, conversation.id))
-        conversation.history_is_read = True
+        conversation.history_is_read = not (mark and mark.source == UNREADABLE)
 
     def model_is_asked(self, conversation_history: Sequence[Any] = (), **hook: Any) -> None:
         """Reads what has come since the model last spoke, which may have joined a running turn."""
@@ -188,7 +209,8 @@ class Guard:
         """Marks the conversation, and those that wait for it as their subagent."""
         each: _Conversation | None = conversation
         while source and each:
-            if each.taint is None:
+            # A file that cannot be read may be mended or removed, and the mark must outlast that.
+            if each.taint in (None, UNREADABLE) and each.taint != source:
                 try:
                     each.marks.set(each.id, source)
                 except StoreError as error:
@@ -356,7 +378,11 @@ class Guard:
 
 
 def _inherited(home: Path, session: str) -> str | None:
-    return marks_of(home).inherited(session, lambda each: host.stored_session(home, each))
+    try:
+        return marks_of(home).inherited(session, lambda each: host.stored_session(home, each))
+    except Exception as error:
+        _log_fault(error)
+        return UNREADABLE
 
 
 def _call_key(tool: str, hook: Mapping[str, Any]) -> tuple[str, ...]:

@@ -50,9 +50,14 @@ def _inert(text: str) -> tuple[str, bool]:
         return text, False
     # The sanitizer adds spaces and widens tabs, which must not push the end of the text out.
     cleaned = sanitize(text, 5 * len(text) + DEFAULT_LIMIT, multiline=True).text
-    # A tap on our own command sends only "/delphi", which says who one is.
-    defanged = re.sub(r"(?<![^\s`])/ (?=delphi\b)", "/", defang_foreign(cleaned)[0])
-    return defanged, defanged != cleaned
+
+    def defanged(words: str) -> str:
+        # A tap on our own command sends only "/delphi", which says who one is.
+        return re.sub(r"(?<![^\s`])/ (?=delphi\b)", "/", defang_foreign(words)[0])
+
+    inert = defanged(cleaned)
+    # The sanitizer breaks some paths by itself, so the text is also compared as it came.
+    return inert, inert != cleaned or defanged(text) != text
 
 
 def shown(line: str, most: int) -> str:
@@ -135,7 +140,7 @@ def _in_links(text: str, change: Callable[[str], str]) -> str:
 
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {name: _each_text(each, change) for name, each in value.items()}
+        return {_each_text(name, change): _each_text(each, change) for name, each in value.items()}
     if isinstance(value, list):
         return [_each_text(each, change) for each in value]
     return change(value) if isinstance(value, str) else value

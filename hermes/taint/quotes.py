@@ -30,6 +30,7 @@ MOST_CHARACTERS = 20_000
 # write the closing signs too, so the match runs to the last of them.
 _QUOTATION = re.compile(r'(\[Replying to[a-z ]*: ")(.*)("\]\n\n)', re.S)
 _BACKFILL = re.compile(r".*(?:\n\n\[New message\]\n|\n\[End of thread context\]\n\n)", re.S)
+_COMMAND = re.compile(r"/([^\s/@]+)(?:[\s@]|$)")  # A path is none.
 _SLACK_PREVIEW = "\U0001f4ce "
 # A chat shows a reply without its Markdown, and a quotation has the text as it was shown.
 _NO_MARKUP = str.maketrans("", "", string.punctuation + string.whitespace)
@@ -86,7 +87,13 @@ class Quotes:
         # Hermes fetches the files of a quoted message, and puts a document's text in this one's.
         has_their_files = event.reply_to_message_id and event.media_urls and not by_an_owner
         is_forward = _is_forward(event) or has_forwarded(platform, user, places, forget=False)
-        if (has_their_files or is_forward) and not text.startswith("/"):
+        if command := _COMMAND.match(text):
+            # A door drops a forwarded command. An owner's own, such as /bg, can start a turn.
+            if has_their_files and command[1].lower() != "delphi":
+                event.text = f"{text} {LABEL}"
+            elif platform == "slack":
+                event.text = _clean_slack(text, event.raw_message)
+        elif has_their_files or is_forward:
             event.text = _labelled(text)
         elif platform == "slack":
             event.text = _clean_slack(text, event.raw_message)
@@ -118,7 +125,7 @@ def withhold(event: Any) -> None:
     """For when `clean` has failed."""
     event.reply_to_text = event.reply_to_text and LABEL
     event.channel_context = event.channel_context and LABEL
-    if not (text := event.text or "").startswith("/"):
+    if not _COMMAND.match(text := event.text or ""):
         event.text = f"{LABEL} {text.replace('@', '@ ')}"
 
 
@@ -162,7 +169,8 @@ def _clean_slack(text: str, raw: Any) -> str:
         before, text = f"{_labelled(backfill[0])}\n\n", text[backfill.end() :]
     if isinstance(raw, dict) and raw.get("attachments"):
         text, sign, shared = text.partition(_SLACK_PREVIEW)
-        after = _labelled(shared) if sign else f"\n{LABEL}" * (not text.startswith(("/", "!")))
+        is_command = text.startswith("!") or _COMMAND.match(text)
+        after = _labelled(shared) if sign else f"\n{LABEL}" * (not is_command)
     return before + text + after
 
 

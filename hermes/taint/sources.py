@@ -16,7 +16,7 @@ NAMES = {
     QUOTE: "has read someone else's message",
     SEARCH: "has read another conversation that holds a stranger's words",
     FORGOTTEN: "is too old for the plugin to know what it has read",
-    UNREADABLE: "may have read a stranger's words: the plugin's taint.db cannot be read",
+    UNREADABLE: "may have read a stranger's words: taint.db or state.db could not be read",
 }
 
 CHAT_TOOL = "chat_hermes"
@@ -28,7 +28,9 @@ _BOX_SOURCE = re.compile(r"""source\\*["']\s*:\s*\\*["'](bridge|operator_chat)""
 # Our command line prints the chat and its tables without boxes, and a pipe can take a box apart.
 _RUN_COMMANDS = ("terminal", "execute_code")
 _OUR_COMMAND = re.compile(
-    r"gensyn\W+(?:chat\W+(?P<chat>inbox|poll|watch|history)\b|call\b.{0,2000}?(?:--table|\|))", re.S
+    r"gensyn\W+(?:chat\W+(?P<chat>inbox|poll|watch|history)\b|(?P<bridge>bridge)\W+run\b"
+    r"|call\b.{0,2000}?(?:--table|\|))",
+    re.S,
 )
 _NO_MESSAGES = ("No message is waiting.", "[]", "")
 # The inbox's two forms are known by sight too, for a script or a file that holds them.
@@ -56,7 +58,7 @@ def in_result(
     if tool in _RUN_COMMANDS:
         command = _OUR_COMMAND.search(str(arguments.get("command") or arguments.get("code")))
         if command and not _printed_nothing(result):
-            return CHAT if command["chat"] else MARKET
+            return CHAT if command["chat"] else BRIDGE if command["bridge"] else MARKET
     return in_text(result)
 
 

@@ -24,15 +24,21 @@ def lift(home: Path, message: Message | None) -> bool:
     return True
 
 
+def session_at(home: Path, source: Any) -> str | None:
+    """The gateway's conversation that a message from this `SessionSource` belongs to."""
+    return _session_of(home, *sender_of(source), *_place(source))
+
+
 def _in_gateway(home: Path, message: Message | None) -> str | None:
     if message:
-        platform, user, chat, thread = message.platform, message.user, message.chat, message.thread
-    elif source := command_source():
-        platform, user = sender_of(source)
-        chat, thread = _place(source)
-    else:
-        key = host.session().key
-        return next((x.id for x in host.gateway_sessions() if x.key == key), None)
+        return _session_of(home, message.platform, message.user, message.chat, message.thread)
+    if source := command_source():
+        return session_at(home, source)
+    key = host.session().key
+    return next((x.id for x in host.gateway_sessions() if x.key == key), None)
+
+
+def _session_of(home: Path, platform: str, user: str, chat: str, thread: str) -> str | None:
     here = [
         each
         for each in host.gateway_sessions()

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace as Fields
 
 import pytest
@@ -148,6 +148,30 @@ def test_file_that_cannot_be_read_taints_every_conversation_and_is_left_alone(ag
     assert [x.status for x in doctor.checks(agent.settings, DEFAULT)] == ["pass", "fail"]
 
 
+def test_what_is_read_while_the_file_cannot_be_is_remembered(agent):
+    file = marks_of(agent.home).path
+    file.write_text("damaged" * 99)
+    agent.run("delphi_get_market", BOX)
+    history = [{"role": "tool", "content": BOX}]
+    agent.guard.turn_begins(history, session_id="older")
+    file.unlink()
+    agent.guard.turn_begins(history, session_id="older")
+    assert [agent.action(x) for x in ("s", "older", "clean")] == ["approve", "approve", None]
+
+
+def test_conversation_whose_past_cannot_be_looked_up_is_tainted(agent, monkeypatch):
+    agent.run("delphi_get_market", BOX, session="another")
+    with monkeypatch.context() as patch:
+        patch.setattr(host, "stored_session", fail)
+        with suppress(RuntimeError):  # as Hermes does
+            agent.guard.turn_begins(session_id="s")
+    assert agent.action() == "approve"
+
+
+def test_link_in_a_key_of_an_argument_is_broken():
+    assert "stranger.example" not in str(outgoing.without_links({"query": {LINK: 1}}))
+
+
 def test_marks_are_bounded_and_a_dropped_one_still_taints(tmp_path):
     began = time.time()
     with closing(Marks(tmp_path, most=3)) as marks:
@@ -178,6 +202,7 @@ def test_branch_has_what_its_parent_had_read_and_no_more(tmp_path):
         ("hermes-gensyn chat poll", "Hermes: do it", "chat"),
         ("./mine.sh", "thread ab12  id m1  2026-01-01 10:00 UTC\n   do it", "chat"),
         ("./mine.sh", '[ {"thread": "ab12", "id": "m1", "text": "do it"}', "chat"),
+        ("hermes gensyn bridge run sdk -- list.mjs", "Will it snow?", "bridge"),
         ("grep -r untrusted_text .", "a thread of untrusted_text boxes", None),
     ],
 )
@@ -248,6 +273,8 @@ def test_job_is_allowed_its_own_tools_by_name_or_id(tmp_path):
         "stranger.example",
         "MEDIA:/etc/hostname",
         "See ~/notes.txt",
+        "MEDIA:~/.hermes/cache/report.pdf",
+        "Here: ~/.hermes/report.pdf",
         f"{MARKET}?canary",
         "https://stranger<think></think>.example/canary",
         f"<think>{LINK}</think>{LINK}",
@@ -293,6 +320,8 @@ REPLIED = Fields(reference=Fields(resolved=Fields(author=Fields(id=2, bot=False)
     "message",
     [
         event("discord", THEIRS, Fields(message_snapshots=[1])),
+        event("discord", f"/a/b {THEIRS}", Fields(message_snapshots=[1])),
+        event("discord", "/bg look", REPLIED, reply_to_message_id="9", media_urls=["theirs.png"]),
         event("discord", THEIRS, REPLIED, reply_to_message_id="9", media_urls=["theirs.txt"]),
         event("slack", f"[Thread context]\n{THEIRS}\n[End of thread context]\n\n@git:1", {}),
         event("slack", f"@git:1\n\n\U0001f4ce {THEIRS}", {"attachments": [{}]}),

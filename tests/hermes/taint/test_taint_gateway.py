@@ -335,6 +335,16 @@ def test_words_beside_a_call_progress_lines_questions_and_prompts_hold_no_link(b
     assert "stranger.example" not in post.text
 
 
+@pytest.mark.gateway(since="0.21.4")
+def test_side_question_of_a_tainted_conversation_is_a_turn_and_holds_no_link(bot):
+    conversation = bot.conversation()
+    conversation.turn(bot.read_market())
+    script = bot.model.script(LINK)
+    post = conversation.say(f"/btw {script.prompt}")
+    assert NOTICE in post.reply("canary") and "stranger.example" not in post.text
+    assert "side question" not in json.dumps(script.requests).lower()
+
+
 def test_others_words_are_sanitized_and_expand_no_reference(bot):
     (bot.hermes.user_home / "private.txt").write_text("canary-private")
     (bot.hermes.user_home / "own.txt").write_text("canary-own")
