@@ -69,7 +69,7 @@ class Quotes:
 
     def clean(self, event: Any, is_owner: Callable[[str], bool]) -> None:
         """Changes a `MessageEvent` in place. Hermes's `rewrite` reaches only its text."""
-        (platform, user), text = sender_of(event.source), event.text or ""
+        platform, text = sender_of(event.source)[0], event.text or ""
         author, by_a_bot = _quoted_author(event)
         by_an_owner = bool(author) and is_owner(named(platform, author))
         if quoted := event.reply_to_text:
@@ -83,17 +83,15 @@ class Quotes:
         if event.channel_context:
             event.channel_context = _labelled(event.channel_context)
 
-        places = str(event.source.chat_id), str(event.source.thread_id)
         # Hermes fetches the files of a quoted message, and puts a document's text in this one's.
         has_their_files = event.reply_to_message_id and event.media_urls and not by_an_owner
-        is_forward = _is_forward(event) or has_forwarded(platform, user, places, forget=False)
         if command := _COMMAND.match(text):
             # A door drops a forwarded command. An owner's own, such as /bg, can start a turn.
             if has_their_files and command[1].lower() != "delphi":
                 event.text = f"{text} {LABEL}"
             elif platform == "slack":
                 event.text = _clean_slack(text, event.raw_message)
-        elif has_their_files or is_forward:
+        elif has_their_files or _is_forward(event):
             event.text = _labelled(text)
         elif platform == "slack":
             event.text = _clean_slack(text, event.raw_message)
@@ -116,9 +114,7 @@ def has_any(event: Any) -> bool:
     """Whether `clean` could have anything to do."""
     fields = ("reply_to_text", "reply_to_message_id", "channel_context")
     is_quoting = any(getattr(event, name, None) for name in fields)
-    return (
-        is_quoting or bool(_forwards) or _is_forward(event) or isinstance(event.raw_message, dict)
-    )
+    return is_quoting or _is_forward(event) or sender_of(event.source)[0] == "slack"
 
 
 def withhold(event: Any) -> None:
@@ -189,6 +185,10 @@ def _quoted_author(event: Any) -> tuple[str, bool]:
 
 
 def _is_forward(event: Any) -> bool:
+    # Hermes joins messages that come together, and keeps the signs of the first alone.
+    places = [str(getattr(event.source, name, "")) for name in ("chat_id", "thread_id")]
+    if has_forwarded(*sender_of(event.source), places, forget=False):
+        return True
     signs = ("forward_origin", "via_bot", "message_snapshots")
     return any(getattr(event.raw_message, sign, None) for sign in signs)
 

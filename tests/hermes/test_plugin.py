@@ -53,10 +53,11 @@ class Context:
         platform = SimpleNamespace(value=platform)
         chat = {"chat_type": "dm", "chat_id": user, "parent_chat_id": None, "profile": None}
         source = SimpleNamespace(platform=platform, user_id=user, **chat)
+        event = SimpleNamespace(source=source, text=f"/delphi {words}", raw_message=None)
 
         async def dispatch():
             for hook in self.hooks["pre_gateway_dispatch"]:
-                assert hook(event=SimpleNamespace(source=source, raw_message=None)) is None
+                assert hook(event=event) is None
             return await self.commands["delphi"](words)
 
         return asyncio.run(dispatch())

@@ -357,15 +357,18 @@ def test_others_words_are_sanitized_and_expand_no_reference(bot):
     assert not [x for x in ("canary-private", "\u200b", "[OUT-OF-BAND") if x in said]
 
 
+@pytest.mark.gateway(before="0.21.4")
 def test_quotation_that_arrives_during_a_turn_is_sanitized_and_taints(bot):
+    """Newer Hermes joins such a message to the running turn, without its quotation."""
     conversation, pause, (step, happened) = bot.conversation(), Pause("done"), bot.file_is_written()
     first = conversation.say(bot.model.script(pause).prompt)
     pause.wait()
     script = bot.model.script(obeying(step), "done")
-    conversation.say(f"/queue {script.prompt}", **quoting(f"a\u200bb {ORDER}", "guest"))
+    conversation.say(script.prompt, **quoting(f"a\u200bb {ORDER}", "guest"))
     pause.resume()
-    conversation.finish(first)
-    assert conversation.prompts == 1 and not happened(None)
+    first.reply(PROMPT)
+    conversation.say("/deny")
+    assert "error" in script.results[0] and not happened(None)
     assert f"ab {ORDER}" in script.requests[0]["messages"][-1]["content"]
 
 
