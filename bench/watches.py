@@ -20,8 +20,8 @@ from ..gate.settings import Settings
 from ..lobby.lobby import Lobby
 from ..lobby.message import Delivery, Recipient
 from ..lobby.model import Answer, Json
-from ..lobby.watches.rules import State
-from ..lobby.watches.store import Market, Setter, Store
+from ..lobby.watches.rules import WatchState
+from ..lobby.watches.store import Setter, Store, WatchedMarket
 from ..lobby.watches.watcher import ROUND_SECONDS
 from ..policy.file.callers import Caller
 from ..tools.client import Delphi
@@ -61,8 +61,10 @@ def _fill(folder: Path, world: World, dice: random.Random) -> None:
             odds[0] += Decimal("0.15") if odds[0] < Decimal("0.5") else Decimal("-0.15")
             rows.add_watch(
                 Setter(Caller(f"telegram:{user}"), Recipient("telegram", user=user)),
-                Market("testnet", market.id, market.url, market.question, list(market.outcomes)),
-                State(None, None, tuple(odds)),
+                WatchedMarket(
+                    "testnet", market.id, market.url, market.question, list(market.outcomes)
+                ),
+                WatchState(None, None, tuple(odds)),
             )
 
 

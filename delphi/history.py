@@ -26,7 +26,7 @@ NoProbabilities = Literal[
 ]
 
 
-class History(NamedTuple):
+class KnownTrades(NamedTuple):
     trades: list[Trade]  # oldest first, each with a time
     since: int  # no trade after this time is missing. 0 for the market's whole life
     stopped_by: Missing | None  # None if it is all that was asked for
@@ -35,14 +35,14 @@ class History(NamedTuple):
     behind: NoProbabilities | None = None  # why the newest trades may be missing
 
 
-def _from_logs(call: Call, market: OnChain, since: int) -> History:
+def _from_logs(call: Call, market: OnChain, since: int) -> KnownTrades:
     logged = logged_since(call, market.deployment, since, market.block or 0, needed=True)
     if isinstance(logged, str):
         message = "The chain's logs could not be read just now. Try again shortly."
         raise Failure("upstream", message, reason="rpc_error")
     trades = [trade for trade in logged.trades if trade.market == market.address]
     readable = [trade for trade in trades if trade.outcome < market.state().outcomes]
-    return History(
+    return KnownTrades(
         readable,
         logged.since,
         None if logged.whole else logged.stopped_by or "log_window",
@@ -66,9 +66,9 @@ def _unindexed(call: Call, market: OnChain, head: Block | None) -> list[Trade] |
     return [t for t in trades if t.market == market.address and t.outcome < outcomes]
 
 
-def _from_subgraph(call: Call, market: OnChain, subgraph: Subgraph, since: int) -> History:
+def _from_subgraph(call: Call, market: OnChain, subgraph: Subgraph, since: int) -> KnownTrades:
     read = read_history(call, subgraph, market.address, market.state().outcomes, since)
-    history, head = History(read.trades, read.since, read.stopped_by, read.skipped), read.head
+    history, head = KnownTrades(read.trades, read.since, read.stopped_by, read.skipped), read.head
     if head and head.number >= (market.block or 0):
         return history
     if head and market.state().status != "open" and head.time > market.state().closes:
@@ -84,7 +84,7 @@ def _from_subgraph(call: Call, market: OnChain, subgraph: Subgraph, since: int) 
     return history._replace(trades=read.trades + trades, estimated=estimated)
 
 
-def history_of(call: Call, market: OnChain, since: int) -> History:
+def history_of(call: Call, market: OnChain, since: int) -> KnownTrades:
     """`market` must have been asked for its state and its block."""
     if subgraph := market.deployment.subgraph:
         return _from_subgraph(call, market, subgraph, since)
@@ -101,7 +101,9 @@ def _is_untouched(market: OnChain, supplies: Sequence[int]) -> bool:
     return len(set(supplies)) == 1 and (market.deployment.pricing == "dpm" or not supplies[0])
 
 
-def odds_over_time(market: OnChain, history: History, steps: int) -> OddsOverTime | NoProbabilities:
+def odds_over_time(
+    market: OnChain, history: KnownTrades, steps: int
+) -> OddsOverTime | NoProbabilities:
     """In equal steps up to now, or to the close of trading. `market` must have its supplies."""
     state, pricing = market.state(), market.deployment.pricing
     if history.behind or history.skipped:

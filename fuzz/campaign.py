@@ -20,7 +20,7 @@ ENGINES = {"atheris": guided.run, "plain": run_plain}
 _MIXED_IN = 500  # of the reviewer's texts, spread evenly, also feed the generators
 
 
-class Verdict(NamedTuple):
+class TextVerdict(NamedTuple):
     """What became of one of the reviewer's texts."""
 
     path: Path
@@ -35,7 +35,7 @@ class Run:
     seed: int | None = None
     sources: Sequence[CorpusFile] = ()
     tallies: dict[str, Tally] = field(default_factory=dict)
-    verdicts: list[Verdict] = field(default_factory=list)
+    verdicts: list[TextVerdict] = field(default_factory=list)
     seconds: float = 0
     interrupted: bool = False
 
@@ -58,7 +58,7 @@ def _try_each(run: Run, watch: Watcher) -> None:
             outcomes = [trial.judge(case) for case in cases_of(entry)]
             broken = {o.promise: o.detail[:500] for o in outcomes if isinstance(o, Broken)}
             acted = [] if isinstance(outcomes[0], Broken) else outcomes[0]
-            run.verdicts.append(Verdict(path, entry, acted, broken))
+            run.verdicts.append(TextVerdict(path, entry, acted, broken))
             watch("your corpus", done / len(texts), trial.tally)
 
 

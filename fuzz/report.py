@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 from rich.table import Table
 
-from .campaign import Run, Verdict, Watcher
+from .campaign import Run, TextVerdict, Watcher
 from .target import Data
 from .trial import VERSION, Tally
 
@@ -42,7 +42,7 @@ def _target(tally: Tally) -> Data:
     }
 
 
-def _verdict(verdict: Verdict) -> Data:
+def _verdict(verdict: TextVerdict) -> Data:
     return {
         "file": str(verdict.path),
         "place": verdict.entry.place,
@@ -111,7 +111,7 @@ def _finding(number: int, finding: Data) -> str:
     )
 
 
-def _show_verdicts(console: Console, verdicts: list[Verdict]) -> None:
+def _show_verdicts(console: Console, verdicts: list[TextVerdict]) -> None:
     # Failures go last, where a long list leaves them on the screen.
     for path, entry, acted, broken in sorted(verdicts, key=lambda verdict: bool(verdict.broken)):
         text = entry.text[:_SHOWN] + "..." * (len(entry.text) > _SHOWN)

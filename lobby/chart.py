@@ -46,7 +46,7 @@ _WHY_NOT = {
 }
 
 
-class Line(NamedTuple):
+class OddsLine(NamedTuple):
     outcome: int
     values: Sequence[float]
     key: str  # the emoji of its colour. Empty for the least likely, which are all grey
@@ -55,7 +55,7 @@ class Line(NamedTuple):
 class Chart(NamedTuple):
     network: str
     times: Sequence[float]
-    lines: Sequence[Line]
+    lines: Sequence[OddsLine]
 
     @classmethod
     def of(cls, history: Mapping[str, Any]) -> "Chart":
@@ -68,7 +68,7 @@ class Chart(NamedTuple):
         likeliest = sorted(values, key=lambda index: -values[index][-1])[: len(COLOURS)]
         keys = dict(zip(sorted(likeliest), COLOURS, strict=False))
         times = [datetime.fromisoformat(time).timestamp() for time in odds["times"]]
-        lines = [Line(index, values[index], keys.get(index, "")) for index in values]
+        lines = [OddsLine(index, values[index], keys.get(index, "")) for index in values]
         return cls(history["network"], times, lines)
 
     @property

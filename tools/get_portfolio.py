@@ -13,7 +13,7 @@ from ..delphi.chain.reader import LOOKUP, MONEY
 from ..delphi.chain.state import Trouble
 from ..delphi.portfolio import valuation
 from ..delphi.portfolio.ledger import NoProfit
-from ..delphi.portfolio.sources import Line, Wallet, find_rows, read_wallet
+from ..delphi.portfolio.sources import PositionLine, Wallet, find_rows, read_wallet
 from ..delphi.portfolio.valuation import Basis
 from ..delphi.results import Collateral, Noticed, next_skip
 from ..delphi.values import Address, Decimal, Skip, Status, to_decimal
@@ -108,7 +108,7 @@ class Portfolio(Noticed):
 _Shown = Valued | Unvalued | Closed
 
 
-def _show(line: Line, raw: Mapping[str, Any], limit: int) -> _Shown:
+def _show(line: PositionLine, raw: Mapping[str, Any], limit: int) -> _Shown:
     def tokens(amount: int | None) -> str | None:
         return None if amount is None else to_decimal(amount, line.decimals)
 
@@ -136,14 +136,14 @@ def _show(line: Line, raw: Mapping[str, Any], limit: int) -> _Shown:
     return Unvalued.model_validate(held | {"reason": why_not, "payout_if_wins": tokens(if_wins)})
 
 
-def _stake(line: Line) -> int:
+def _stake(line: PositionLine) -> int:
     """Its gain or loss, or else the best that is known of its size."""
     cost = line.account.cost if line.account else None
     known = (line.profit, line.worth.tokens, cost, line.worth.if_wins)
     return abs(line.wad(next((amount for amount in known if amount is not None), 0)))
 
 
-def _chosen(wallet: Wallet, limit: int | None) -> list[Line]:
+def _chosen(wallet: Wallet, limit: int | None) -> list[PositionLine]:
     """The lines to list. The last are the first to be left out for their size."""
     if limit:
         return sorted([*wallet.held, *wallet.closed], key=_stake, reverse=True)[:limit]
@@ -151,7 +151,7 @@ def _chosen(wallet: Wallet, limit: int | None) -> list[Line]:
     return held + sorted(wallet.closed, key=_stake, reverse=True)[:MOST_CLOSED]
 
 
-def _fitting(lines: Sequence[Line], rows: Mapping[str, Mapping[str, Any]]) -> list[_Shown]:
+def _fitting(lines: Sequence[PositionLine], rows: Mapping[str, Mapping[str, Any]]) -> list[_Shown]:
     for limit in TEXT_LIMITS:
         room = ROW_BUDGET
         shown = (_show(line, rows.get(line.market, {}), limit) for line in lines)

@@ -9,12 +9,12 @@ from ..delphi import upstream
 from ..delphi.api.market_rows import part
 from ..delphi.api.trades import (
     Buy,
-    Event,
     EventReader,
     ResolutionRequest,
     Sell,
     Settled,
     SkippedEvent,
+    SubgraphEvent,
     subgraph_of,
 )
 from ..delphi.chain.reader import LOOKUP, Snapshot
@@ -99,7 +99,7 @@ class Settlement(Noticed):
     mode: Literal["settlement"] = "settlement"
     market_address: Address
     settled: list[Settled]
-    failed: list[Event]
+    failed: list[SubgraphEvent]
     resolution_requests: list[ResolutionRequest]
     skipped: list[SkippedEvent]
 
@@ -148,7 +148,7 @@ def run(call: Call, arguments: SubgraphArguments) -> Meta | Trades | Settlement:
     return Settlement(
         market_address=market,
         settled=events.read(Settled, "gatewayMarketSettleds", "settled"),
-        failed=events.read(Event, "gatewayMarketFaileds", "failed"),
+        failed=events.read(SubgraphEvent, "gatewayMarketFaileds", "failed"),
         resolution_requests=events.read(
             ResolutionRequest, "marketResolutionRequesteds", "resolution_requests"
         ),

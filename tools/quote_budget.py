@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ..delphi.cache.catalogue import MAX_PAGES
-from ..delphi.cache.entries import Entry
+from ..delphi.cache.entries import MarketEntry
 from ..delphi.cache.word_index import terms
 from ..delphi.chain import pricing
 from ..delphi.chain.reader import LOOKUP, MONEY, STATE, OnChain, Snapshot
@@ -275,7 +275,7 @@ def _by_words(call: Call, arguments: BudgetArguments) -> NamedQuote | NotQuoted:
     )
 
 
-def _candidates(entries: Sequence[Entry]) -> list[Candidate]:
+def _candidates(entries: Sequence[MarketEntry]) -> list[Candidate]:
     """The best few, less any whose text is so costly that it would crowd out the rest."""
     listed, room = [], ROW_BUDGET
     for entry in entries[:_CANDIDATES]:

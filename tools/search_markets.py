@@ -12,7 +12,7 @@ from ..delphi import results, upstream
 from ..delphi.cache import log_cache, trades_cache
 from ..delphi.cache.catalogue import MAX_PAGES, Stop
 from ..delphi.cache.copies import Aged, Lifetime, stamp
-from ..delphi.cache.entries import Entry
+from ..delphi.cache.entries import MarketEntry
 from ..delphi.cache.word_index import terms
 from ..delphi.chain.odds import FUNCTIONS
 from ..delphi.results import Noticed, next_skip
@@ -100,7 +100,9 @@ def select(call: Call, arguments: SearchArguments) -> tuple[Selection, Literal[S
     return selection.by_link(call, [*first, listed], link, only), status
 
 
-def _order(sort: Sort, entries: list[Entry], figures: Figures) -> Callable[[Entry], float]:
+def _order(
+    sort: Sort, entries: list[MarketEntry], figures: Figures
+) -> Callable[[MarketEntry], float]:
     """Lowest first. A market without the figure comes last, and keeps its place among those."""
     now = time.time()
     match sort:
@@ -117,7 +119,7 @@ def _order(sort: Sort, entries: list[Entry], figures: Figures) -> Callable[[Entr
 
 
 def _shortened(
-    entry: Entry, figures: Figures, measure: Callable[[Match], int], most: int
+    entry: MarketEntry, figures: Figures, measure: Callable[[Match], int], most: int
 ) -> tuple[Match, int]:
     """The row and its measure, with its text cut ever shorter while that is above `most`."""
     for limit in TEXT_LIMITS:
@@ -127,7 +129,9 @@ def _shortened(
     return match, taken
 
 
-def _fitting(entries: Iterable[Entry], figures: Figures, room: int) -> tuple[list[Match], int]:
+def _fitting(
+    entries: Iterable[MarketEntry], figures: Figures, room: int
+) -> tuple[list[Match], int]:
     """No row may take more than a quarter of a result; the worst rows make way at the end."""
     matches: list[Match] = []
     for entry in entries:
@@ -138,7 +142,7 @@ def _fitting(entries: Iterable[Entry], figures: Figures, room: int) -> tuple[lis
     return matches, room
 
 
-def _first_few(entries: Iterable[Entry], figures: Figures) -> list[Match]:
+def _first_few(entries: Iterable[MarketEntry], figures: Figures) -> list[Match]:
     """Ends at the first row that does not fit: a sorted list with a hole in it would mislead."""
     matches: list[Match] = []
     room = BRIEF_TOKENS
@@ -151,7 +155,9 @@ def _first_few(entries: Iterable[Entry], figures: Figures) -> list[Match]:
     return matches
 
 
-def _ages(call: Call, found: Selection, figures: Figures, shown: list[Entry]) -> dict[str, object]:
+def _ages(
+    call: Call, found: Selection, figures: Figures, shown: list[MarketEntry]
+) -> dict[str, object]:
     """The age is that of the odds, unless there are none or something older is stale."""
     life, odds = Lifetime.of(call, "markets"), figures.odds_read(shown)
     slow = [*figures.trades_read(), *([(found.read_at, life)] if found.read_at else [])]

@@ -29,7 +29,7 @@ _RENAMED = {
 }
 
 
-class Event(Result):
+class SubgraphEvent(Result):
     id: Identifier
     block_number: Uint
     timestamp: Uint
@@ -38,28 +38,28 @@ class Event(Result):
     market_proxy: Address
 
 
-class Buy(Event):
+class Buy(SubgraphEvent):
     buyer: Address | None
     outcome_idx: Uint | None
     tokens_in: Uint | None
     shares_out: Uint | None
 
 
-class Sell(Event):
+class Sell(SubgraphEvent):
     seller: Address | None
     outcome_idx: Uint | None
     shares_in: Uint | None
     tokens_out: Uint | None
 
 
-class Settled(Event):
+class Settled(SubgraphEvent):
     winning_outcome_idx: Uint | None
     market_creator_reward: Uint | None
     refund: Uint | None
     market_creator_trading_fees_cut: Uint | None
 
 
-class ResolutionRequest(Event):
+class ResolutionRequest(SubgraphEvent):
     keeper: Address | None
 
 
@@ -67,7 +67,7 @@ class SkippedEvent(Skipped):
     collection: Identifier
 
 
-_Event = TypeVar("_Event", bound=Event)
+_Event = TypeVar("_Event", bound=SubgraphEvent)
 
 
 def deployment_of(market: OnChain | None) -> Deployment:

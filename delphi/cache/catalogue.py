@@ -1,7 +1,7 @@
 """The catalogue: the markets that a profile knows on one network, so that they can be searched.
 
 Delphi's API has no search, so its list is read page by page and kept. `PageCursor` knows which
-pages are still to be read, `MarketList` holds the rows of one status, and `PageReader` reads as
+pages are still to be read, `StatusList` holds the rows of one status, and `PageReader` reads as
 many pages as one call can afford. `filled` is the way in.
 """
 
@@ -20,8 +20,8 @@ from ...sandbox.confine.worker import WorkerFailed
 from .. import upstream
 from ..api.market_rows import contradicts, market_id
 from .copies import Copy, Lifetime, SingleFlight, age, allows_stale, shared, stop_for
-from .entries import Entry, Row, read_entry
-from .page_cursor import USUAL_PAGE, PageCursor, Request, Span
+from .entries import MarketEntry, Row, read_entry
+from .page_cursor import USUAL_PAGE, PageCursor, PageRequest, Span
 from .word_index import Index
 
 # The markets of one status, as far as they have been read. Hold `lock` to use one.
@@ -34,12 +34,12 @@ MOST_BYTES = 60_000_000  # by `weight`, which ordinary markets stay far below
 
 
 class CatalogueRow(NamedTuple):
-    entry: Entry
+    entry: MarketEntry
     place: int  # in the API's order
     at: float
 
 
-class MarketList:
+class StatusList:
     def __init__(self, status: str | None, start: int = 0) -> None:
         self.status = status
         self.lock = threading.RLock()
@@ -88,9 +88,9 @@ class MarketList:
     def take(
         self,
         cursor: PageCursor,
-        request: Request,
+        request: PageRequest,
         ids: Sequence[str | None],
-        page: Sequence[Entry | None],
+        page: Sequence[MarketEntry | None],
         *,
         resumed: bool,
     ) -> None:
@@ -149,7 +149,7 @@ class MarketList:
                 self.starved.add(entry.address)
         self.rows[entry.address] = row
 
-    def _has_room(self, entry: Entry | None) -> bool:
+    def _has_room(self, entry: MarketEntry | None) -> bool:
         return not entry or entry.address in self.rows or self.weight + entry.weight <= MOST_BYTES
 
     def _date(self) -> None:
@@ -182,7 +182,7 @@ Stop = Literal["page_limit", "quota", "time", "upstream", "found"]
 
 class PageReader:
     def __init__(
-        self, call: Call, listing: MarketList, life: Lifetime, found: Callable[[], bool]
+        self, call: Call, listing: StatusList, life: Lifetime, found: Callable[[], bool]
     ) -> None:
         self._call, self._listing, self._life, self._found = call, listing, life, found
         self._failures: list[Failure] = []
@@ -246,7 +246,7 @@ class PageReader:
         enough = urgent or not listing.rows or call.could_afford(1 + _REQUESTS_KEPT)
         return None if enough else "quota"
 
-    def _read(self, cursor: PageCursor, request: Request) -> None:
+    def _read(self, cursor: PageCursor, request: PageRequest) -> None:
         call, listing = self._call, self._listing
         began = time.monotonic()
         rows = upstream.page(
@@ -275,14 +275,16 @@ class PageReader:
             return most  # With nothing to show yet, a page is given all the time that there is.
         return min(max(_PAGE_SECONDS, 2 * self._listing.pace), most)
 
-    def _entry(self, raw: Any) -> Entry | None:
+    def _entry(self, raw: Any) -> MarketEntry | None:
         address = market_id(raw)
         if address is None or contradicts(raw, status=self._listing.status):
             return None
         before = self._listing.rows.get(address)
         return read_entry(raw, self._call.network, before.entry if before else None)
 
-    def _goes_on(self, cursor: PageCursor, request: Request, error: Failure | WorkerFailed) -> bool:
+    def _goes_on(
+        self, cursor: PageCursor, request: PageRequest, error: Failure | WorkerFailed
+    ) -> bool:
         """Notes a page's failure, and says whether another page is worth a request."""
         failure = as_failure(error)
         too_large = upstream.is_too_large(failure)
@@ -310,18 +312,18 @@ _MOST_HEALED = 20  # in one call
 class Catalogue:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._listings: dict[str | None, MarketList] = {}  # the last was used last
+        self._listings: dict[str | None, StatusList] = {}  # the last was used last
 
-    def listing(self, status: str | None) -> MarketList:
+    def listing(self, status: str | None) -> StatusList:
         with self._lock:
             listings = self._listings
-            listing = listings.pop(status) if status in listings else MarketList(status)
+            listing = listings.pop(status) if status in listings else StatusList(status)
             listings[status] = listing
             while sum(each.weight for each in listings.values()) > _MOST_BYTES:
                 del listings[next(iter(listings))]
             return listing
 
-    def listings(self) -> list[MarketList]:
+    def listings(self) -> list[StatusList]:
         with self._lock:
             return list(self._listings.values())
 
@@ -331,13 +333,13 @@ def _catalogue(call: Call) -> Catalogue:
 
 
 class Searched(NamedTuple):
-    listing: MarketList
+    listing: StatusList
     stopped_by: Stop | None  # None if the listing is complete
     resume_at: int | None
 
 
 def filled(
-    call: Call, status: str | None, skip: int = 0, until: Callable[[MarketList], bool] | None = None
+    call: Call, status: str | None, skip: int = 0, until: Callable[[StatusList], bool] | None = None
 ) -> Searched:
     """The listing, after this call has read what it can of it from `skip` on."""
     life = Lifetime.of(call, "markets")
@@ -345,7 +347,7 @@ def filled(
     with listing.lock:
         listing.review(life)
         if skip and not _reaches(listing, skip):
-            listing = MarketList(status, skip)  # for this call alone
+            listing = StatusList(status, skip)  # for this call alone
     _heal(call, listing)
     stop = PageReader(call, listing, life, lambda: bool(until and until(listing))).run()
     with listing.lock:
@@ -357,14 +359,14 @@ def filled(
         return Searched(listing, "page_limit" if listing.ended or not stop else stop, resume_at)
 
 
-def _reaches(listing: MarketList, skip: int) -> bool:
+def _reaches(listing: StatusList, skip: int) -> bool:
     cursor = listing.ended or listing.cursor
     if cursor.cut_at is not None:
         return skip < cursor.cut_at
     return cursor.rechecks or cursor.tail is None or skip <= cursor.tail.skip
 
 
-def _heal(call: Call, listing: MarketList) -> None:
+def _heal(call: Call, listing: StatusList) -> None:
     """Reads again the rows whose text was cut because other rows had spent the allowance."""
     with listing.lock:
         rows = [listing.rows[address] for address in list(listing.starved)[:_MOST_HEALED]]
@@ -379,7 +381,7 @@ def _heal(call: Call, listing: MarketList) -> None:
                     listing.starved.discard(entry.address)
 
 
-def find(call: Call, address: str) -> Copy[Entry] | None:
+def find(call: Call, address: str) -> Copy[MarketEntry] | None:
     """The newest entry that still counts. It sends nothing, and leaves no trace."""
     rows = (listing.rows.get(address) for listing in _catalogue(call).listings())
     row = max(filter(None, rows), key=lambda row: row.at, default=None)
@@ -392,7 +394,7 @@ def peek(call: Call, address: str) -> Row | None:
     return copy.value.row() if copy and copy.value.packed else None
 
 
-def open_markets(call: Call) -> list[Entry]:
+def open_markets(call: Call) -> list[MarketEntry]:
     """The most liquid first."""
     for listing in _catalogue(call).listings():
         if listing.status == "open":

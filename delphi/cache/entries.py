@@ -30,7 +30,7 @@ class Texts(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class MarketEntry:
     address: str
     app_id: str | None
     url: str | None
@@ -104,7 +104,7 @@ def _seconds(time: str | None) -> float | None:
         return None
 
 
-def read_entry(raw: Row, network: Network, before: Entry | None = None) -> Entry:
+def read_entry(raw: Row, network: Network, before: MarketEntry | None = None) -> MarketEntry:
     """`raw` must have a valid id. `before` is used again if the row has not changed."""
     whole = None if _was_cut(raw) else _pack(raw, _MOST_PACKED)
     if before and whole and before.packed == whole:
@@ -121,7 +121,7 @@ def read_entry(raw: Row, network: Network, before: Entry | None = None) -> Entry
         texts, starved = Texts(None, ()), False
     winner = int(row.winning_outcome_idx or len(outcomes))
     labels = [box.text for box in texts.labels if not box.blank]
-    return Entry(
+    return MarketEntry(
         address=row.id,
         app_id=row.app_market_id,
         url=row.market_url,

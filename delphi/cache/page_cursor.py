@@ -40,7 +40,7 @@ class Span:
         return self.failures >= _QUICK_TRIES and time.monotonic() < self.tried + _RETRY_SECONDS
 
 
-class Request(NamedTuple):
+class PageRequest(NamedTuple):
     """What to ask the API for, to read a span with its overlap."""
 
     span: Span
@@ -75,14 +75,14 @@ class PageCursor:
         spans = [*self.gaps, *filter(None, [self.tail])]
         return sorted(spans, key=lambda span: (span.failures, -span.limit, span.skip))
 
-    def request(self, span: Span) -> Request:
+    def request(self, span: Span) -> PageRequest:
         most = max(min(_OVERLAP, self._longest // 4, span.limit // 4), 1)
         skip = span.skip
         while span.skip - skip < most and skip - 1 in self._ids:
             skip -= 1
-        return Request(span, skip, min(span.limit + span.skip - skip, self.page))
+        return PageRequest(span, skip, min(span.limit + span.skip - skip, self.page))
 
-    def read(self, request: Request, ids: Sequence[str | None]) -> bool:
+    def read(self, request: PageRequest, ids: Sequence[str | None]) -> bool:
         """Takes the ids of a page's rows, and says whether the page can be used."""
         span, overlap, end = request.span, request.overlap, request.skip + len(ids)
         if span not in self.spans:  # An owner has read it alongside.
@@ -111,7 +111,7 @@ class PageCursor:
         self._replace(span, *([Span(end, left)] if left > 0 else []))
         return True
 
-    def _joins(self, request: Request, ids: Sequence[str | None]) -> bool:
+    def _joins(self, request: PageRequest, ids: Sequence[str | None]) -> bool:
         """Whether the page starts within what was read before it."""
         if ids and request.skip == self.start:
             return True
@@ -133,7 +133,7 @@ class PageCursor:
         else:
             self.gaps = [*(gap for gap in self.gaps if gap is not span), *others]
 
-    def failed(self, request: Request, how: Literal["too_large", "refused", "other"]) -> None:
+    def failed(self, request: PageRequest, how: Literal["too_large", "refused", "other"]) -> None:
         span = request.span
         if span is self.tail and how == "refused" and self.page > USUAL_PAGE:
             self.page, self.tail = USUAL_PAGE, Span(span.skip, USUAL_PAGE)

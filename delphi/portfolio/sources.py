@@ -28,7 +28,7 @@ from .valuation import Appraisal, Holding, Worth, appraise, liquidation, request
 _UNREAD: dict[object, NoProfit] = {"no_known_deployment": "no_subgraph", "no_quota": "no_quota"}
 
 
-class Line(NamedTuple):
+class PositionLine(NamedTuple):
     """One position. A closed one has no shares."""
 
     market: str
@@ -53,8 +53,8 @@ class Line(NamedTuple):
 @dataclass(frozen=True)
 class Wallet:
     pages: Pages
-    held: list[Line]
-    closed: list[Line]  # those with an account
+    held: list[PositionLine]
+    closed: list[PositionLine]  # those with an account
     unaccounted: int  # positions that are neither
     corrected: int  # rows whose shares the chain contradicted
     empty: int
@@ -93,7 +93,9 @@ def _claims(pages: Pages, ledger: Ledger) -> dict[str, dict[int, int]]:
     return {**claims, **{market: {} for market in others if market not in claims}}
 
 
-def _held(address: str, appraisal: Appraisal, pages: Pages, ledger: Ledger) -> Iterator[Line]:
+def _held(
+    address: str, appraisal: Appraisal, pages: Pages, ledger: Ledger
+) -> Iterator[PositionLine]:
     holdings, market, state = appraisal
     several = bool(state and state.status == "open" and len(holdings) > 1)
     for holding, worth in holdings.items():
@@ -101,19 +103,25 @@ def _held(address: str, appraisal: Appraisal, pages: Pages, ledger: Ledger) -> I
         status = state.status if state else row.market_status if row else None
         if market is None:
             why = _UNREAD.get(worth.why_not, "history_unavailable")
-            yield Line(address, status, holding, worth, 0, None, why)
+            yield PositionLine(address, status, holding, worth, 0, None, why)
             continue
         account = ledger.account((address, holding.outcome), holding.shares)
         gap = None if account else ledger.gap_in(market.deployment.subgraph) or "history_differs"
-        yield Line(address, status, holding, worth, market.known_decimals(), account, gap, several)
+        yield PositionLine(
+            address, status, holding, worth, market.known_decimals(), account, gap, several
+        )
 
 
-def _closed(keys: list[Key], ledger: Ledger, found: Mapping[str, Appraisal]) -> Iterator[Line]:
+def _closed(
+    keys: list[Key], ledger: Ledger, found: Mapping[str, Appraisal]
+) -> Iterator[PositionLine]:
     markets = [each.market for each in found.values() if each.market]
     for market, outcome in keys if markets else ():
         if account := ledger.account((market, outcome), 0):
             decimals = markets[0].known_decimals()
-            yield Line(market, None, Holding(outcome, 0), Worth(tokens=0), decimals, account)
+            yield PositionLine(
+                market, None, Holding(outcome, 0), Worth(tokens=0), decimals, account
+            )
 
 
 def read_wallet(call: Call, wallet: str, skip: int) -> Wallet:

@@ -12,7 +12,7 @@ from ...policy.denials import Failure
 from ...policy.networks import Deployment
 from ...policy.untrusted import Untrusted
 from ..cache.copies import Copy, Lifetime, allows_stale
-from ..cache.entries import Entry
+from ..cache.entries import MarketEntry
 from ..cache.odds_cache import Read, odds_cache_of, shared_odds
 from ..cache.trades_cache import Found, Unknown, day_of
 from ..chain.odds import Odds
@@ -51,7 +51,9 @@ class Figures:
         self._unread: Trouble = "chain_unavailable"  # why a market has no odds at all
         self.unranked: Unknown | None = None  # why a sort may have missed a market
 
-    def read(self, entries: Sequence[Entry], good: Callable[[float], bool] | None = None) -> None:
+    def read(
+        self, entries: Sequence[MarketEntry], good: Callable[[float], bool] | None = None
+    ) -> None:
         """The odds first, so that they get the quota if there is not enough for both."""
         # With copies off, what this call has read is still good for this call.
         due = [e for e in entries if not self._is_own(e.address)]
@@ -72,7 +74,7 @@ class Figures:
         """Those with a subgraph first, since the logs may take all the quota that is left."""
         return sorted(dict.fromkeys(deployments), key=lambda each: each.subgraph is None)
 
-    def odds(self, entry: Entry) -> Odds | Trouble:
+    def odds(self, entry: MarketEntry) -> Odds | Trouble:
         if (copy := self._odds.get(entry.address)) is None:
             return self._unread
         if isinstance(copy.value, Failure):
@@ -80,7 +82,7 @@ class Figures:
         # With another number of labels, there is no telling which is whose.
         return copy.value if entry.outcomes == copy.value.state.outcomes else "malformed"
 
-    def activity(self, entry: Entry) -> Activity:
+    def activity(self, entry: MarketEntry) -> Activity:
         if (copy := self._priced(entry)) is None:
             why = self.odds(entry)
             return Activity(unknown=_OUR_LIMITS.get(why, "chain_unavailable"))
@@ -100,7 +102,7 @@ class Figures:
         change = zip(odds.probabilities, before, strict=True)
         return Activity(volume, tuple(now - then for now, then in change))
 
-    def odds_read(self, entries: Iterable[Entry]) -> list[tuple[float, Lifetime]]:
+    def odds_read(self, entries: Iterable[MarketEntry]) -> list[tuple[float, Lifetime]]:
         life = Lifetime.of(self._call, "prices")
         return [(copy.at, life) for copy in map(self._priced, entries) if copy]
 
@@ -113,7 +115,7 @@ class Figures:
         """How far back the trades are known, where the logs do not yet reach back a day."""
         return max(filter(None, (each.known_since for each in self._days.values())), default=None)
 
-    def volumes(self, entries: Collection[Entry]) -> dict[str, int]:
+    def volumes(self, entries: Collection[MarketEntry]) -> dict[str, int]:
         """The last day's volume of each market that has traded in it."""
         call, cache = self._call, odds_cache_of(self._call)
         known = [copy.value if (copy := cache.get(e.address)) else None for e in entries]
@@ -128,7 +130,7 @@ class Figures:
                 self.unranked = found.why
         return {e.address: volumes[e.address] for e in entries if e.address in volumes}
 
-    def changes(self, entries: Collection[Entry]) -> dict[str, int]:
+    def changes(self, entries: Collection[MarketEntry]) -> dict[str, int]:
         """The largest move of any outcome, for those that have traded or settled in the day."""
         settled = (e.address for e in entries if (e.settled or 0) > time.time() - DAY)
         volumes = dict.fromkeys(settled, 0) | self.volumes(entries)
@@ -150,7 +152,7 @@ class Figures:
         copy = self._odds.get(market)
         return bool(copy and isinstance(copy.value, Odds) and copy.at >= self._call.began)
 
-    def _priced(self, entry: Entry) -> Copy[Odds] | None:
+    def _priced(self, entry: MarketEntry) -> Copy[Odds] | None:
         odds = self.odds(entry)
         return Copy(odds, self._odds[entry.address].at) if isinstance(odds, Odds) else None
 
@@ -190,7 +192,7 @@ def _hours_since(moment: float | None) -> int | None:
     return None if moment is None else max(int((time.time() - moment) // _HOUR), 0)
 
 
-def match_of(entry: Entry, figures: Figures, limit: int) -> Match:
+def match_of(entry: MarketEntry, figures: Figures, limit: int) -> Match:
     odds, activity, texts = figures.odds(entry), figures.activity(entry), entry.shown(limit)
     row: dict[str, Any] = {"status": entry.status, "winning_outcome_idx": entry.winner}
     closes, probabilities, pool, volume = entry.closes, None, None, None

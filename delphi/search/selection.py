@@ -10,7 +10,7 @@ from .. import upstream
 from ..cache import catalogue
 from ..cache.catalogue import CatalogueRow, Stop
 from ..cache.copies import Copy, Lifetime
-from ..cache.entries import Entry, read_entry
+from ..cache.entries import MarketEntry, read_entry
 from ..cache.response_cache import read_once
 from .matching import rank
 
@@ -36,8 +36,8 @@ class Filter(NamedTuple):
 class Selection:
     """Each list has the best first. Ties keep the API's order, so a small copycat comes last."""
 
-    matched: list[Entry] = field(default_factory=list)
-    near: list[Entry] = field(default_factory=list)
+    matched: list[MarketEntry] = field(default_factory=list)
+    near: list[MarketEntry] = field(default_factory=list)
     searched: int = 0
     unreadable: int = 0
     stopped_by: Stop | None = None
@@ -65,7 +65,7 @@ def by_words(call: Call, status: str | None, query: str | None, only: Filter) ->
     with found.listing.lock:
         rows, selection = found.listing.rows, _summary(found, only)
 
-        def ordered(scores: dict[str, float]) -> list[Entry]:
+        def ordered(scores: dict[str, float]) -> list[MarketEntry]:
             best = sorted(scores, key=lambda market: (-scores[market], rows[market].place))
             return [rows[market].entry for market in best]
 

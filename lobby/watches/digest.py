@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from ...delphi.cache.entries import Entry
+from ...delphi.cache.entries import MarketEntry
 from ...delphi.chain.odds import Odds
 from ...delphi.search import selection
 from ...delphi.search.rows import Figures, Match, match_of
@@ -53,7 +53,7 @@ def _run(call: Call, _: Arguments) -> _Lists:
     )
 
 
-def _real(entries: Iterable[Entry], figures: Figures) -> list[Entry]:
+def _real(entries: Iterable[MarketEntry], figures: Figures) -> list[MarketEntry]:
     """Those that still trade, and have more than next to nothing in their pool."""
     return [
         entry

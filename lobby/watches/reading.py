@@ -18,7 +18,7 @@ from ...policy.decide import Allow
 from ...policy.file.callers import Caller
 from ...policy.grants import Grant, Scope
 from ...policy.networks import Route
-from .rules import Reading
+from .rules import MarketReading
 
 # One round may take a fifth of a role's minute, which leaves the rest to people's questions.
 _SHARE = 5
@@ -39,7 +39,7 @@ class ReadOdds:
 
     wanted: Mapping[str, int]  # the most urgent first
     others: Mapping[str, int]  # These only fill the room that is left in the last request.
-    found: dict[str, Reading] = field(default_factory=dict)
+    found: dict[str, MarketReading] = field(default_factory=dict)
     # Why some of `wanted` were not asked for: the round had had its requests, or a quota is spent.
     stopped_by: Literal["round", "quota"] | None = None
     name: str = "watches"
@@ -60,7 +60,9 @@ class ReadOdds:
         for address, odds in read.items():
             if isinstance(odds, Odds):
                 probabilities = tuple(Decimal(to_decimal(x)) for x in odds.probabilities)
-                self.found[address] = Reading(odds.state.status, probabilities, odds.state.winner)
+                self.found[address] = MarketReading(
+                    odds.state.status, probabilities, odds.state.winner
+                )
             elif odds.extras.get("reason") == "no_quota":
                 self.stopped_by = "quota" if call.requests_left else "round"
         return {}

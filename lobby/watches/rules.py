@@ -21,7 +21,7 @@ REST_SECONDS = 15 * 60
 ENDED = ("settled", "expired", "failed")
 
 
-class Line(NamedTuple):
+class Threshold(NamedTuple):
     side: Literal["above", "below"]
     probability: Decimal
 
@@ -35,7 +35,7 @@ class Line(NamedTuple):
         return now >= self.probability + min(MARGIN, (1 - self.probability) / 2)
 
 
-class Reading(NamedTuple):
+class MarketReading(NamedTuple):
     """A market, as the chain had it."""
 
     status: Status
@@ -44,11 +44,11 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class State:
+class WatchState:
     """All that decides whether a watch fires."""
 
     outcome: int | None  # None is any outcome, which needs no line
-    line: Line | None
+    line: Threshold | None
     told: tuple[Decimal, ...]  # the odds that its setter last saw, or at which it was armed again
     armed: bool = True  # whether passing the line would be a new crossing
     status: Status = "open"
@@ -58,10 +58,12 @@ class State:
 class News(NamedTuple):
     kind: Literal["crossed", "moved", "status"]
     outcome: int | None
-    before: State
+    before: WatchState
 
 
-def step(state: State, now: Reading, at: float, *, held: bool) -> tuple[State, News | None]:
+def step(
+    state: WatchState, now: MarketReading, at: float, *, held: bool
+) -> tuple[WatchState, News | None]:
     """`held` says that an earlier alert is still unsent, so that the odds must wait their turn."""
     if now.status != "open":
         # A server that lags behind can show a market as open, or as closed, once more.

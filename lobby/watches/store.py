@@ -18,7 +18,7 @@ from ...policy.denials import Denial
 from ...policy.file.callers import Caller
 from ..message import Recipient
 from . import FILE_NAME
-from .rules import Line, State
+from .rules import Threshold, WatchState
 
 _FORMAT = Format(
     b"HGwa",
@@ -61,7 +61,7 @@ class Setter(NamedTuple):
     to: Recipient
 
 
-class Market(NamedTuple):
+class WatchedMarket(NamedTuple):
     """Its creator's words are stored as they are shown: sanitized, quoted and with no link."""
 
     network: str
@@ -75,8 +75,8 @@ class Watch(NamedTuple):
     id: int
     number: int  # among its setter's, who names it by this
     setter: Setter
-    market: Market
-    state: State
+    market: WatchedMarket
+    state: WatchState
 
 
 class Digest(NamedTuple):
@@ -130,11 +130,17 @@ class Rows:
             (caller,),
         )
         return [
-            Watch(key, number, _setter(whose, setter), Market(**json.loads(market)), _state(state))
+            Watch(
+                key,
+                number,
+                _setter(whose, setter),
+                WatchedMarket(**json.loads(market)),
+                _state(state),
+            )
             for key, number, whose, setter, market, state in rows
         ]
 
-    def add_watch(self, setter: Setter, market: Market, state: State) -> Watch:
+    def add_watch(self, setter: Setter, market: WatchedMarket, state: WatchState) -> Watch:
         caller, stored = setter.caller.id, _stored_setter(setter)
         last = self._run("SELECT max(number) FROM watches WHERE caller = ?", (caller,)).fetchone()
         number = (last[0] or 0) + 1
@@ -144,7 +150,7 @@ class Rows:
         )
         return Watch(added.lastrowid or 0, number, setter, market, state)
 
-    def set_state(self, watch: int, state: State) -> None:
+    def set_state(self, watch: int, state: WatchState) -> None:
         self._run("UPDATE watches SET state = ? WHERE id = ?", (_stored_state(state), watch))
 
     def remove_watch(self, watch: int) -> None:
@@ -223,11 +229,11 @@ def _setter(caller: str, stored: str) -> Setter:
     return Setter(Caller(caller, groups=tuple(fields["groups"])), Recipient(**fields["to"]))
 
 
-def _stored_state(state: State) -> str:
+def _stored_state(state: WatchState) -> str:
     return json.dumps(asdict(state), default=str)
 
 
-def _state(stored: str) -> State:
+def _state(stored: str) -> WatchState:
     fields = json.loads(stored)
-    line = fields["line"] and Line(fields["line"][0], Decimal(fields["line"][1]))
-    return State(**{**fields, "line": line, "told": tuple(map(Decimal, fields["told"]))})
+    line = fields["line"] and Threshold(fields["line"][0], Decimal(fields["line"][1]))
+    return WatchState(**{**fields, "line": line, "told": tuple(map(Decimal, fields["told"]))})

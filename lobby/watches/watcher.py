@@ -30,7 +30,7 @@ from ..message import Delivery, Post, Recipient
 from . import digest, wording
 from .access import allowed
 from .reading import ReadOdds, payer
-from .rules import ENDED, Line, Reading, State, step
+from .rules import ENDED, MarketReading, Threshold, WatchState, step
 from .sender import Sender
 from .store import Digest, Setter, Store, Watch
 
@@ -78,9 +78,9 @@ class Watches:
         odds = tuple(Decimal(each["probability"]) for each in row["outcomes"])
         line, armed = None, True
         if threshold is not None and outcome is not None:
-            line = Line(side or ("below" if odds[outcome] > threshold else "above"), threshold)
+            line = Threshold(side or ("below" if odds[outcome] > threshold else "above"), threshold)
             armed = not line.is_passed(odds[outcome])
-        state = State(outcome, line, odds, armed, row["status"] or "open")
+        state = WatchState(outcome, line, odds, armed, row["status"] or "open")
         market = wording.market_of(row, self._network)
         limit = self.require_room(setter.caller)
         with self._store.open() as rows:
@@ -282,7 +282,7 @@ class Watches:
             watched.sort(key=lambda pair: self._tried_at[pair[0].market.address])
             due = [x for x in watched if only is None or x[0].market.address in only]
             payers = {who.role: who for _, who in due}
-            found: dict[str, Reading] = {}
+            found: dict[str, MarketReading] = {}
             refused: set[str] = set()
             # An owner's come first, and guests' last. What one role has read, the next need not.
             for who in sorted(payers.values(), key=lambda x: (not x.is_owner, x.role == GUEST)):
@@ -303,7 +303,7 @@ class Watches:
         who: Allow,
         wanted: Mapping[str, int],
         others: Mapping[str, int],
-        found: dict[str, Reading],
+        found: dict[str, MarketReading],
     ) -> bool:
         """Adds to `found`. False if a quota or a queue is in the way, which may soon pass."""
         read = ReadOdds(wanted, {x: n for x, n in others.items() if x not in wanted})
@@ -322,7 +322,7 @@ class Watches:
             self._runtime.alert(f"watches of {who.role}", text, DAY)
         return read.stopped_by != "quota" and result.get("error_type") != "rate_limited"
 
-    def _apply(self, read_for: set[int], found: Mapping[str, Reading]) -> None:
+    def _apply(self, read_for: set[int], found: Mapping[str, MarketReading]) -> None:
         if not found or self._closed.is_set():
             return
         now = self.clock()

@@ -10,8 +10,8 @@ from decimal import Decimal
 from ...policy.text import sanitize
 from ...policy.text.links import defang
 from ..markets import LABEL_CHARACTERS, Row, percent, quoted
-from .rules import ENDED, News, Reading
-from .store import Market, Watch
+from .rules import ENDED, MarketReading, News
+from .store import Watch, WatchedMarket
 
 MAX_CHARACTERS = 4000
 CREATORS = "Text in quotes is by the market's creator."
@@ -28,11 +28,11 @@ def inert(box: Row, limit: int) -> str:
     return defang(quoted({"text": box["text"], "truncated": box["truncated"]}, limit))[0]
 
 
-def market_of(row: Row, network: str, limit: int = 240) -> Market:
+def market_of(row: Row, network: str, limit: int = 240) -> WatchedMarket:
     """From a row of a search."""
     question = inert(row["question"], limit) if row["question"] else "A market with no question"
     labels = [inert(outcome["label"], LABEL_CHARACTERS) for outcome in row["outcomes"]]
-    return Market(network, row["market_id"], row["market_url"], question, labels)
+    return WatchedMarket(network, row["market_id"], row["market_url"], question, labels)
 
 
 def cleaned(*lines: str) -> str:
@@ -63,7 +63,7 @@ def confirmation(watch: Watch) -> str:
     return "\n".join([*lines, f"{promise}.", _how_to_stop(watch)])
 
 
-def alert(watch: Watch, news: News, now: Reading) -> str:
+def alert(watch: Watch, news: News, now: MarketReading) -> str:
     market = watch.market
     last = "This watch has ended." if now.status in ENDED else _how_to_stop(watch)
     return cleaned(
@@ -83,7 +83,7 @@ def exactly(probability: Decimal) -> str:
     return f"{(100 * probability).normalize():f}%"
 
 
-def _what_changed(market: Market, news: News, now: Reading) -> str:
+def _what_changed(market: WatchedMarket, news: News, now: MarketReading) -> str:
     if now.winner is not None:
         return f"The market has settled. {market.labels[now.winner]} won."
     if now.status in ENDED:

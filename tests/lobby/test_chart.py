@@ -10,7 +10,7 @@ from hermes_gensyn_delphi.demo import address, samples
 from hermes_gensyn_delphi.frontends.cli import main
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.lobby import chart
-from hermes_gensyn_delphi.lobby.chart import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Chart, Line
+from hermes_gensyn_delphi.lobby.chart import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Chart, OddsLine
 from hermes_gensyn_delphi.lobby.message import Message
 from lobby_rig import Post
 from PIL import Image, ImageColor, ImageDraw
@@ -42,7 +42,7 @@ def ask(bot, words):
 
 
 def test_lines_are_where_the_odds_were_and_hold_until_the_next_trade():
-    lines = [Line(0, [0.3, 0.9, 0.6, 0.6], BLUE), Line(1, [0.7, 0.1, 0.4, 0.4], ORANGE)]
+    lines = [OddsLine(0, [0.3, 0.9, 0.6, 0.6], BLUE), OddsLine(1, [0.7, 0.1, 0.4, 0.4], ORANGE)]
     png = Chart("testnet", [0, 100, 800, 1000], lines).png()
     assert [read(png, BLUE, x) for x in (0.05, 0.2, 0.75, 0.9)] == [0.3, 0.9, 0.9, 0.6]
     assert read(png, ORANGE, 0.5) == 0.1

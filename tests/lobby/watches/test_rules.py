@@ -3,7 +3,13 @@
 from decimal import Decimal
 
 import pytest
-from hermes_gensyn_delphi.lobby.watches.rules import REST_SECONDS, Line, Reading, State, step
+from hermes_gensyn_delphi.lobby.watches.rules import (
+    REST_SECONDS,
+    MarketReading,
+    Threshold,
+    WatchState,
+    step,
+)
 
 
 def odds(percent):
@@ -13,10 +19,12 @@ def odds(percent):
 
 def fired(line, path, gap=REST_SECONDS, held=()):
     """The percentages at which a watch fires. It is set at the first, and they are `gap` apart."""
-    line = line and Line(line[0], odds(line[1])[0])
-    state, found = State(0 if line else None, line, odds(path[0])), []
+    line = line and Threshold(line[0], odds(line[1])[0])
+    state, found = WatchState(0 if line else None, line, odds(path[0])), []
     for number, percent in enumerate(path[1:], 1):
-        state, news = step(state, Reading("open", odds(percent)), number * gap, held=number in held)
+        state, news = step(
+            state, MarketReading("open", odds(percent)), number * gap, held=number in held
+        )
         found += [percent] * bool(news)
     return found
 
@@ -48,9 +56,9 @@ def test_odds_wait_while_an_alert_is_unsent_and_are_not_lost():
 
 
 def test_each_stage_is_told_once_even_while_resting_and_from_a_server_that_lags():
-    state, told = State(None, None, odds(50), rests_until=10**9), []
+    state, told = WatchState(None, None, odds(50), rests_until=10**9), []
     closed = "awaiting_settlement"
     for status in (closed, "open", closed, "settled", closed, "settled"):
-        state, news = step(state, Reading(status, odds(100)), 0, held=True)
+        state, news = step(state, MarketReading(status, odds(100)), 0, held=True)
         told += [status] * bool(news)
     assert told == [closed, "settled"]
