@@ -12,6 +12,8 @@ const [tray, trayCount] = [byId("outbox"), byId("count")];
 
 /** The message whose card says that it is being edited. @type {string | undefined} */
 let shownAsEdited;
+/** Each card, by all that it shows. @type {Map<string, Element>} */
+let cards = new Map();
 
 function beingEdited() {
   const from = fieldSource();
@@ -47,13 +49,28 @@ function card(message) {
   return made;
 }
 
+/** A card that has not changed stays in place, so its button keeps the focus or a finger.
+ * @param {Outgoing[]} messages */
+function showCards(messages) {
+  const before = cards;
+  cards = new Map();
+  for (const message of messages) {
+    const key = JSON.stringify([message, describe(message)[0]]);
+    cards.set(key, before.get(key) ?? card(message));
+  }
+  for (const [key, old] of before) if (!cards.has(key)) old.remove();
+  for (const [at, each] of [...cards.values()].entries()) {
+    if (tray.children[at] !== each) tray.insertBefore(each, tray.children[at] ?? null);
+  }
+}
+
 function drawTray() {
   shownAsEdited = beingEdited();
   const all = outgoing();
   const first = all.find(({ state }) => state !== "failed");
   const shown = all.filter((one) => one.state !== "sending" && (one !== first || one.until > 0));
   const grew = shown.length > tray.childElementCount;
-  tray.replaceChildren(...shown.map(card));
+  showCards(shown);
   if (grew) tray.lastElementChild?.scrollIntoView();
   trayCount.textContent = shown.length ? `${shown.length} unsent` : "";
 }

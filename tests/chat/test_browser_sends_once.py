@@ -266,6 +266,17 @@ def test_reply_is_unread_until_it_was_in_sight_and_page_keys_scroll(terminal, se
     wait_until(lambda: terminal.saved()["cursor"] == last.epoch)
 
 
+def test_button_keeps_the_focus_when_another_card_goes(terminal):
+    fail(terminal, "one", "two")
+    discard = terminal.page.get_by_role("button", name="Discard", exact=True)
+    discard.last.focus()
+    other = terminal.another_tab()
+    other.press("Discard", other.page.locator("#outbox li").first)
+    terminal.page.bring_to_front()
+    expect(discard).to_have_count(1)
+    assert discard.evaluate("button => button === document.activeElement")
+
+
 def test_typing_goes_on_in_the_field_after_enter_on_a_button(terminal, served):
     fail(terminal, "one", "two")
     terminal.field.fill("hermes draft")

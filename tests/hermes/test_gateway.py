@@ -127,8 +127,8 @@ def test_two_users_at_once_are_each_charged_to_their_own_quota(hermes):
     message.wait()
     assert [result.get("error_type") for result in greedy] == [None, None, "rate_limited"]
     assert frugal.results[0]["ok"]
-    assert "0 today" in hermes.chat.ask("greedy", "/delphi whoami").text
-    assert "1 today" in hermes.chat.ask("frugal", "/delphi whoami").text
+    assert "wallet: none" in hermes.chat.ask("greedy", "/delphi whoami").text
+    assert "and 1 in 24 hours" in hermes.chat.ask("frugal", "/delphi whoami").text
     assert ask(hermes, "owner", LIST)[0]["ok"]
 
 

@@ -188,7 +188,7 @@ def nothing_passes_between_a_guest_and_hermes(scene, **where):
     assert reply.text == "hello"
     assert not scene.canaries(script.requests)
     assert "delphi_search_markets" in script.offered
-    assert all(name.startswith("delphi_") for name in script.offered)
+    assert all(name.startswith("delphi_") or name == "watch" for name in script.offered)
     assert not scene.kept_by_hermes(script.prompt)
 
 

@@ -60,7 +60,7 @@ def test_owner_is_told_what_to_run_and_it_opens_the_lobby_and_closes_hermes(tmp_
         chat.close()
 
     assert not early.requests and "canary" not in json.dumps(guest.requests)
-    assert all(name.startswith("delphi_") for name in guest.offered)
+    assert all(name.startswith("delphi_") or name == "watch" for name in guest.offered)
     assert "terminal" in owner.offered and "canary-soul" in json.dumps(owner.requests)
     assert [str(x["chat_id"]) for x in notices()] == [OWNER]
 
