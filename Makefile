@@ -11,7 +11,7 @@ demo: runtime
 
 test: dev
 	scripts/install-system ip strace nginx chromium firefox valkey-server systemd-analyze
-	$(BIN)/pytest -n 2 --dist loadfile $(TEST_ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(TEST_ARGS)
 
 promises:
 	$(MAKE) test TEST_ARGS=--promises
@@ -21,7 +21,7 @@ newest: $(HERMES_VERSIONS:%=hermes-%)
 
 hermes-%: dev
 	scripts/install-hermes $*
-	DELPHI_TEST_HERMES=build/hermes/$* $(BIN)/pytest -n 2 --dist loadfile -m gateway $(TEST_ARGS)
+	DELPHI_TEST_HERMES=build/hermes/$* $(BIN)/pytest -n 3 --dist loadfile -m gateway $(TEST_ARGS)
 
 lint: dev types
 	$(BIN)/ruff check

@@ -99,7 +99,8 @@ def test_guest_without_the_bridge_is_refused(hermes):
 
 
 def test_only_listed_tools_with_free_names_are_offered(hermes):
-    script = ask(hermes, "owner")
+    script = hermes.model.script("done")
+    hermes.chat.post("owner", script.prompt).reply("done")
     assert {name for name in script.known if "moody" in name} == {"moody_act"}
     assert "An impostor" not in json.dumps(script.requests)
     assert "The name web_search is already taken" in hermes.logs()

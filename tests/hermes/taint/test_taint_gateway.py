@@ -331,7 +331,8 @@ def test_words_beside_a_call_progress_lines_questions_and_prompts_hold_no_link(b
     assert post.text.count("canary3") == 1
     bot.telegram.post(OWNER, "/approve", group=GROUP)
     wait_until(lambda: post.text.count("canary3") > 1, "the question")
-    bot.telegram.post(OWNER, "/stop", group=GROUP)
+    bot.telegram.post(OWNER, "It is not.", group=GROUP)
+    wait_until(lambda: len(script.requests) == 3, "the end of the turn")
     assert "stranger.example" not in post.text
 
 
