@@ -11,29 +11,25 @@ the `llm_execution` middleware and in `transform_llm_output`.
 from __future__ import annotations
 
 import json
-import logging
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...base import forks
 from ...base.bounded import BoundedMap
-from ...base.stored import StoreError
 from ...policy.denials import Denial
 from .. import backstop, host
 from ..identity import MAX_TURNS, Callers, named, sender_of
 from . import outgoing, quotes, rules, sources
-from .marks import UNREADABLE, Marks, marks_of
+from .conversations import Conversation, Conversations, inherited, log_fault
+from .marks import UNREADABLE, marks_of
 from .rules import ALLOW, Verdict
 
 if TYPE_CHECKING:
     from ...gate.access import EffectivePolicy
     from ..profiles import Profile
-
-log = logging.getLogger(__name__)
 
 MOST_SENT = 32  # messages to the operator chat that a conversation knows for its own
 
@@ -48,34 +44,11 @@ _UNATTENDED = {
 }
 
 
-@dataclass
-class _Conversation:
-    """What this process knows of one of Hermes's sessions. Its mark is in the file."""
-
-    id: str
-    # Kept from its first hook, since Hermes names no profile in a subagent or a background review.
-    home: Path
-    platform: str = ""
-    parent: _Conversation | None = None  # of a subagent
-    sent: list[str] = field(default_factory=list)
-    history_is_read: bool = False
-
-    @property
-    def marks(self) -> Marks:
-        return marks_of(self.home)
-
-    @property
-    def taint(self) -> str | None:
-        return self.marks.taint(self.id)
-
-
 class Guard:
     def __init__(self, callers: Callers, calling_profile: Callable[[], Profile]) -> None:
         self._callers, self._calling_profile = callers, calling_profile
         self._lock = forks.Lock()
-        self._conversations: BoundedMap[str, _Conversation] = BoundedMap(MAX_TURNS)
-        # A call from inside `execute_code` has a task id, and no session id.
-        self._by_task: BoundedMap[str, _Conversation] = BoundedMap(MAX_TURNS)
+        self._conversations = Conversations()
         self._asked: BoundedMap[tuple[str, ...], None] = BoundedMap(MAX_TURNS)
         self._profiles: dict[Path, Profile] = {}
         self._quotes = quotes.Quotes()
@@ -108,7 +81,7 @@ class Guard:
             if any(policy.guards(platform) for policy in policies):
                 self._quotes.clean(event, lambda x: all(y.person(x).is_owner for y in policies))
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             quotes.withhold(event)
 
     def _queue_side_question(self, event: Any) -> None:
@@ -123,36 +96,36 @@ class Guard:
             with host.in_profile(home):
                 is_limited = session is not None and self._is_limited({"session_id": session})
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             is_limited = True
         if is_limited:
             event.text = f"/queue {event.text[asked.end() :]}"
 
     def turn_begins(self, conversation_history: Sequence[Any] = (), **hook: Any) -> None:
-        conversation = self._find(hook)
+        conversation = self._conversations.find(hook)
         conversation.platform = str(hook.get("platform") or "")
         mark = conversation.marks.get(conversation.id)
         if mark is None:
             # It may be from before there were marks, or a client may have brought the history.
             unread = () if conversation.history_is_read else _texts(conversation_history)
             source = next(filter(None, map(sources.in_text, unread)), None)
-            self._mark(conversation, source or _inherited(conversation.home, conversation.id))
+            conversation.mark(source or inherited(conversation.home, conversation.id))
         conversation.history_is_read = not (mark and mark.source == UNREADABLE)
 
     def model_is_asked(self, conversation_history: Sequence[Any] = (), **hook: Any) -> None:
         """Reads what has come since the model last spoke, which may have joined a running turn."""
-        conversation, rows = self._find(hook), list(conversation_history)
+        conversation, rows = self._conversations.find(hook), list(conversation_history)
         spoke = [at for at, row in enumerate(rows) if _role(row) == "assistant"]
         start = spoke[-1] + 1 if spoke else 0
         try:
             source = self._in_new_rows(conversation, rows[start:], rows[:start])
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             source = sources.QUOTE
-        self._mark(conversation, source)
+        conversation.mark(source)
 
     def _in_new_rows(
-        self, conversation: _Conversation, new: Sequence[Any], old: Sequence[Any]
+        self, conversation: Conversation, new: Sequence[Any], old: Sequence[Any]
     ) -> str | None:
         said = _texts([row for row in new if _role(row) == "user"])
         # A job's script and a command in the background report in a message of the user's.
@@ -172,19 +145,16 @@ class Guard:
         return sources.QUOTE if found else None
 
     def subagent_starts(self, **hook: Any) -> None:
-        parent = self._find({"session_id": hook.get("parent_session_id")})
-        child = _Conversation(str(hook.get("child_session_id")), parent.home, "subagent", parent)
-        with self._lock:
-            self._conversations[child.id] = child
-        self._mark(child, parent.taint)
+        parent = self._conversations.find({"session_id": hook.get("parent_session_id")})
+        self._conversations.add_subagent(str(hook.get("child_session_id")), parent)
 
     def subagent_stops(self, **hook: Any) -> None:
         """The parent reads the summary now, and may have been trusted or renamed meanwhile."""
-        parent = self._find({"session_id": hook.get("parent_session_id")})
-        self._mark(parent, parent.marks.taint(str(hook.get("child_session_id"))))
+        parent = self._conversations.find({"session_id": hook.get("parent_session_id")})
+        parent.mark(parent.marks.taint(str(hook.get("child_session_id"))))
 
     def _read_result(self, tool: str, arguments: Any, result: Any, hook: Mapping[str, Any]) -> None:
-        conversation = self._find(hook)
+        conversation = self._conversations.find(hook)
         text = result if isinstance(result, str) else json.dumps(result, default=str)
         source = sources.in_result(tool, arguments, text, conversation.sent)
         if tool == sources.CHAT_TOOL and isinstance(words := arguments.get("text"), str):
@@ -193,7 +163,7 @@ class Guard:
             found = sources.sessions_found(text) - {conversation.id}
             if source or any(self._holds_strangers_words(conversation.home, x) for x in found):
                 source = sources.SEARCH
-        self._mark(conversation, source)
+        conversation.mark(source)
 
     def _holds_strangers_words(self, home: Path, session: str) -> bool:
         marks, stored = marks_of(home), host.stored_session(home, session)
@@ -203,41 +173,7 @@ class Guard:
             return mark.taint is not None
         # Release 1.1 let guests into Hermes's agent, and their conversations are still stored.
         is_guests = self._policy(home).is_outsider(named(stored.platform, stored.user))
-        return is_guests or stored.platform == "opchat" or bool(_inherited(home, session))
-
-    def _mark(self, conversation: _Conversation, source: str | None) -> None:
-        """Marks the conversation, and those that wait for it as their subagent."""
-        each: _Conversation | None = conversation
-        while source and each:
-            # A file that cannot be read may be mended or removed, and the mark must outlast that.
-            if each.taint in (None, UNREADABLE) and each.taint != source:
-                try:
-                    each.marks.set(each.id, source)
-                except StoreError as error:
-                    log.error("A conversation's mark will not outlast a restart: %s", error)
-            each = each.parent
-
-    def _find(self, hook: Mapping[str, Any]) -> _Conversation:
-        session, task = str(hook.get("session_id") or ""), str(hook.get("task_id") or "")
-        name = session or task or f"process-{self._salt}"
-        known = self._conversations.get(name) if session or not task else None
-        running = self._by_task.get(task)
-        conversation = known or (None if session else running)
-        if conversation is None:
-            # A compression may give a subagent a new id in the middle of its task.
-            alike = running if running and running.parent else None
-            conversation = (
-                _Conversation(session, alike.home, alike.platform, alike.parent)
-                if alike
-                else _Conversation(name, host.current_home())
-            )
-            if conversation.marks.get(conversation.id) is None:
-                self._mark(conversation, _inherited(conversation.home, conversation.id))
-        with self._lock:
-            self._conversations[conversation.id] = conversation
-            if task:
-                self._by_task[task] = conversation
-        return conversation
+        return is_guests or stored.platform == "opchat" or bool(inherited(home, session))
 
     # What it may call.
 
@@ -250,10 +186,10 @@ class Guard:
                 return {"action": "block", "message": verdict.message} if verdict.message else None
             with self._lock:
                 self._asked[_call_key(tool_name, hook)] = None
-            key = f"delphi-taint:{self._salt}:{self._find(hook).id}:{tool_name}"
+            key = f"delphi-taint:{self._salt}:{self._conversations.find(hook).id}:{tool_name}"
             return {"action": "approve", "message": verdict.message, "rule_key": key}
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             return {"action": "block", "message": _FAULT}
 
     def run_call(
@@ -264,7 +200,7 @@ class Guard:
             is_approved = _call_key(tool_name, hook) in self._asked
             verdict = ALLOW if is_approved else self._judge(tool_name, args, hook)
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             verdict = Verdict("block", _FAULT)
         if verdict.action == "block":
             return json.dumps({"error": verdict.message})
@@ -272,7 +208,7 @@ class Guard:
         try:
             self._read_result(tool_name, args, result, hook)
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             return json.dumps({"error": f"The tool ran. {outgoing.WITHHELD}"})
         return result
 
@@ -286,7 +222,7 @@ class Guard:
     def _judge(self, tool: str, arguments: Mapping[str, Any], hook: Mapping[str, Any]) -> Verdict:
         if rules.is_free(tool, arguments):
             return ALLOW
-        conversation = self._find(hook)
+        conversation = self._conversations.find(hook)
         if (source := conversation.taint) is None:
             return ALLOW
         policy = self._policy(conversation.home).policy.taint
@@ -309,7 +245,7 @@ class Guard:
     def _audit(self, tool: str, hook: Mapping[str, Any], refusal: str | None) -> None:
         from ...gate import audit
 
-        effective = self._policy(self._find(hook).home)
+        effective = self._policy(self._conversations.find(hook).home)
         caller = self._callers.of_tool(hook.get("task_id"), hook.get("session_id")).charged()
         who = effective.person(caller)
         if refusal:
@@ -328,44 +264,44 @@ class Guard:
                 return None
             return {"args": (outgoing.spoken if speaks else outgoing.without_links)(args)}
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             return {"args": {}}
 
     def ask_model(self, request: Any, next_call: Callable[[Any], Any], **hook: Any) -> Any:
         try:
-            conversation = self._find(hook)
+            conversation = self._conversations.find(hook)
             # Only its parent reads a subagent, and the parent has its mark.
             is_limited = conversation.parent is None and self._is_limited(hook)
             if is_limited and self._policy(conversation.home).guards(conversation.platform):
                 request = quotes.clean_request(request)
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             is_limited = True
         answer = next_call(request)
         try:
             if is_limited:
                 outgoing.response(answer)
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
             return backstop.canned_response(outgoing.WITHHELD)
         return answer
 
     def reply_is_ready(self, response_text: str = "", **hook: Any) -> str | None:
         """Also sees what Hermes has added to the reply, or put together from several."""
         try:
-            conversation = self._find(hook)
+            conversation = self._conversations.find(hook)
             if conversation.taint is None:
                 self._quotes.know(response_text)
             if conversation.parent or not self._is_limited(hook):
                 return None
         except Exception as error:
-            _log_fault(error)
+            log_fault(error)
         inert = outgoing.reply(response_text)
         # Given a text, Hermes also corrects a reply that it has already streamed.
         return inert if inert != response_text or outgoing.NOTICE in inert else None
 
     def _is_limited(self, hook: Mapping[str, Any]) -> bool:
-        conversation = self._find(hook)
+        conversation = self._conversations.find(hook)
         is_tainted = conversation.taint is not None
         return is_tainted and self._policy(conversation.home).policy.taint.mode != "off"
 
@@ -375,14 +311,6 @@ class Guard:
             with host.in_profile(home):
                 self._profiles[home] = self._calling_profile()
         return self._profiles[home].policies.current()
-
-
-def _inherited(home: Path, session: str) -> str | None:
-    try:
-        return marks_of(home).inherited(session, lambda each: host.stored_session(home, each))
-    except Exception as error:
-        _log_fault(error)
-        return UNREADABLE
 
 
 def _call_key(tool: str, hook: Mapping[str, Any]) -> tuple[str, ...]:
@@ -403,8 +331,3 @@ def _texts(rows: Sequence[Any]) -> list[str]:
         if isinstance(content, str):
             found.append(content)
     return found
-
-
-def _log_fault(error: Exception) -> None:
-    # The type alone: an exception's text may hold a user's words.
-    log.error("The taint check failed with %s. Run: hermes gensyn doctor", type(error).__name__)
