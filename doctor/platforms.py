@@ -21,7 +21,7 @@ from ..home import files
 from ..home.config import HomeConfig, flag, mapping, names
 from ..policy.decide import decide
 from ..policy.file import BLOCKED, GUEST, OWNER
-from ..policy.file.callers import CHAT_PLATFORM
+from ..policy.file.callers import CHAT_PLATFORM, canonical
 from . import taint
 from .audited import Site
 from .check import Check, Place, Status, in_config, of_variable, some
@@ -66,6 +66,13 @@ def _audience(site: Site, audience: Audience) -> Check:
         detail = "On email, an owner is known only by a sender address, which can be forged."
         roles = (site.edit.assign(f"email:{x}", GUEST) for x in sorted(audience.users))
         return Check(name, "warn", detail, steps("To take the role away:", *roles), callers)
+    listed = {canonical(f"{platform}:{user}") for user in audience.users}
+    left_out = [x for x in owners(policy, platform) if canonical(f"{platform}:{x}") not in listed]
+    if guarded and listed and left_out:
+        detail = f"On {platform}, {_AGENT} does not admit the owner {some(left_out)}."
+        detail += " The lobby leaves an owner to it, so they get no answer."
+        fix = steps("", f"{site.program} {command(policy, audience, YOU)}")
+        return Check(name, "warn", detail, fix, of_variable(site.profile, audience.variable))
     detail = f"On {platform}, {_AGENT} admits {'only owners' if audience.users else 'nobody yet'}."
     fix = "Run doctor again after you admit someone else."
     return Check(name, "pass", detail, fix, of_variable(site.profile, audience.variable))
@@ -112,7 +119,7 @@ def _guard(site: Site, platform: str) -> Check:
     profile, name = site.profile, site.id(platform, "guard")
     settings = settings_to_enable(profile)
     cause = "the plugin is not enabled in this profile" if settings else no_door(profile, platform)
-    if profile.get("plugins", "isolation") == "host":
+    if profile.isolates_plugins():
         settings["plugins", "isolation"] = "in_process"
     if not cause:
         named = platform not in (*site.policy.gateway.public, CHAT_PLATFORM)

@@ -4,6 +4,8 @@ Each is an edit of the policy file. This module says what to write there, and re
 audit trail.
 """
 
+import os
+import pwd
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +14,7 @@ from datetime import date, timedelta
 
 from ..policy.decide import decide
 from ..policy.file import BLOCKED, GUEST, OWNER, Entry, Policy, model
-from ..policy.file.callers import Caller
+from ..policy.file.callers import LOCAL, Caller
 from ..policy.file.edit import REMOVE, Edit, rule_of
 from . import audit
 from .audit.event import CHANGE
@@ -84,6 +86,14 @@ def record(made: Edit, by: Caller, user: str | None = None) -> None:
         audit.note(made.after, who, CHANGE, change={**fields, **change, "user": user})
 
 
+def record_from_shell(made: Edit) -> None:
+    try:
+        account = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # as in a container
+        account = str(os.getuid())
+    record(made, Caller(LOCAL), account)
+
+
 def _changes(made: Edit) -> Iterator[dict[str, str | None]]:
     before, after = made.before, made.after
     if after.gateway.paused != bool(before and before.gateway.paused):
@@ -98,6 +108,8 @@ def _changes(made: Edit) -> Iterator[dict[str, str | None]]:
         action = "assign" if new else "unassign"
         if new and old and new.role == old.role == BLOCKED and new.was and new.was != old.was:
             new = new.was  # The ban stands, and the role beneath it has changed.
+        elif old and old.was and new == replace(old, was=None):
+            action, old, new = "unassign", old.was, None
         elif new and new.role == BLOCKED:
             action = "block"
         elif old and old.role == BLOCKED:

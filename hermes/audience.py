@@ -284,7 +284,6 @@ class _Reader:
         own = {name: value for name, value in profile.variables.items() if value.strip()}
         self._variables = {**profile.inherited(), **own}
         self._profile, self._platform = profile, platform
-        self._block = profile.platform(platform)
         self._switch = switch or prefix(platform) + ALLOW_ALL
         self.users = users or f"{prefix(platform)}_ALLOWED_USERS"
 
@@ -316,21 +315,24 @@ class _Reader:
     def _switches(self) -> Iterator[WayIn]:
         if opens(self._variables.get(self._switch)):
             yield WayIn("switch", self._switch)
-        if self._switch not in self._variables and flag(self._block.get("allow_all_users")):
-            yield WayIn("switch", "allow_all_users", self._keys("allow_all_users"))
+        for keys, value in self._written("allow_all_users").items():
+            if self._switch not in self._variables and flag(value):
+                yield WayIn("switch", "allow_all_users", keys)
         # Whatever the lists say, it lets anyone press the owner's approval buttons on Discord.
         if self._platform == "discord" or not self._lists_direct_users():
             yield from gateway_switches(self._profile, self._variables)
 
     def _senders_by_group(self) -> Iterator[WayIn]:
-        for group, settings in mapping(self._block.get("groups")).items():
-            for key in ("allow_from", "allowFrom"):
-                if ids := names(mapping(settings).get(key)):
-                    yield WayIn("users", key, (*self._keys("groups"), group, key), tuple(ids))
+        for keys, groups in self._written("groups").items():
+            for group, settings in mapping(groups).items():
+                for key in ("allow_from", "allowFrom"):
+                    if ids := names(mapping(settings).get(key)):
+                        yield WayIn("users", key, (*keys, group, key), tuple(ids))
 
     def _lists_direct_users(self) -> bool:
         written = [self._variables.get(name) for name in (self.users, GATEWAY_USERS)]
-        if key := _COPIED.get(self._platform):
+        # An empty list in another place may be the one that counts.
+        if (key := _COPIED.get(self._platform)) and all(map(names, self._written(key).values())):
             written.append(self._profile.get(*self._profile.winning_block(self._platform), key))
         return any(map(names, written))
 
@@ -339,8 +341,9 @@ class _Reader:
         name = self.users if suffix == "ALLOWED_USERS" else f"{prefix(self._platform)}_{suffix}"
         if ids := names(self._variables.get(name)):
             return [WayIn(kind, name, ids=tuple(ids))]
-        listed = ((key, tuple(names(self._block.get(key)))) for key in _KEYS[suffix])
-        return [WayIn(kind, key, self._keys(key), ids) for key, ids in listed if ids]
+        written = (each for key in _KEYS[suffix] for each in self._written(key).items())
+        listed = ((keys, tuple(names(value))) for keys, value in written)
+        return [WayIn(kind, keys[-1], keys, ids) for keys, ids in listed if ids]
 
-    def _keys(self, key: str) -> tuple[str, ...]:
-        return (*self._profile.block_for(self._platform, key), key)
+    def _written(self, key: str) -> dict[tuple[str, ...], object]:
+        return self._profile.written(self._platform, key)

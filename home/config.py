@@ -107,36 +107,59 @@ class HomeConfig:
         written = flag(self.gateway_setting("multiplex_profiles"))
         return flag(self.variables.get("GATEWAY_MULTIPLEX_PROFILES"), written)
 
+    def isolates_plugins(self) -> bool:
+        """Newer Hermes can run plugins in another process, where they see no message."""
+        return str(self.get("plugins", "isolation")).strip().lower() == "host"
+
     def platform_names(self) -> set[str]:
         return {str(name) for blocks in self._platform_maps() for name in blocks}
 
     def platform(self, name: str) -> dict[str, Any]:
-        """A platform's settings with its `extra` folded in. Later places win, as in Hermes."""
+        """A platform's settings, from every place where they can stand. Later places win."""
         merged: dict[str, Any] = {}
+        for block in (self._legacy_extra(name), *(self.get(*path) for path in self._places(name))):
+            merged |= {k: v for k, v in mapping(block).items() if k not in ("enabled", "extra")}
         for index, blocks in enumerate(self._platform_maps()):
             block = mapping(blocks.get(name))
-            merged |= {k: v for k, v in mapping(block.get("extra")).items() if k != "enabled"}
             if "enabled" in block and (index or block["enabled"]):  # a token beats gateway.json
                 merged["enabled"] = block["enabled"]
-        path = self.winning_block(name)
-        direct = mapping(self.get(*path))
-        return merged | {k: v for k, v in direct.items() if k != "enabled" or len(path) == 1}
+        if flag(self.get("gateway", name, "enabled")):  # Hermes 0.19 would ignore a "false" here.
+            merged["enabled"] = True
+        return merged | {k: v for k, v in mapping(self.get(name)).items() if k == "enabled"}
+
+    def written(self, platform: str, key: str) -> dict[tuple[str, ...], Any]:
+        """Each value of a platform's key, by its path. Releases differ on which of them counts."""
+        blocks = {path: mapping(self.get(*path)) for path in self._places(platform)}
+        usual = "platforms", platform, "extra"
+        blocks[usual] = self._legacy_extra(platform) | blocks[usual]  # It overrides gateway.json.
+        return {(*path, key): block[key] for path, block in blocks.items() if key in block}
+
+    def paths_to_set(self, platform: str, key: str) -> list[tuple[str, ...]]:
+        """Where to write a key, so that every release reads it and nothing overrides it."""
+        paths = list(self.written(platform, key))
+        if (*self.winning_block(platform), key) not in paths:
+            paths.append(("platforms", platform, "extra", key))
+        return paths
 
     def winning_block(self, name: str) -> tuple[str, ...]:
         """The one block whose own keys Hermes copies over a platform's `extra`."""
         paths = ((name,), ("gateway", "platforms", name))
         return next((p for p in paths if isinstance(self.get(*p), dict)), ("platforms", name))
 
-    def block_for(self, platform: str, *keys: str) -> tuple[str, ...]:
-        """Where to write these keys of a platform's, so that no other line overrides them."""
-        path = self.winning_block(platform)
-        taken = mapping(self.get(*path)).keys() & set(keys)
-        return path if taken else ("platforms", platform, "extra")
-
     def paired(self, platform: str) -> dict[Path, dict[str, Any]]:
         """The users whom the operator approved with a pairing code, by the file that has them."""
         records = (self.home / x / f"{platform}-approved.json" for x in _PAIRING)
         return {file: files.json_object(file, self.draft) for file in records}
+
+    def _places(self, name: str) -> list[tuple[str, ...]]:
+        """The blocks of config.yaml that some release reads a platform's keys from."""
+        blocks = ("gateway", name), (name,), ("gateway", "platforms", name), ("platforms", name)
+        winning = self.winning_block(name)
+        others = [x for x in blocks if x != winning]
+        return [*others, *((*x, "extra") for x in blocks), winning]
+
+    def _legacy_extra(self, name: str) -> dict[Any, Any]:
+        return mapping(below(self._legacy, "platforms", name, "extra"))
 
     def _platform_maps(self) -> list[dict[Any, Any]]:
         found = self._legacy.get("platforms"), self.get("gateway", "platforms")
@@ -151,6 +174,12 @@ def hermes_command(home: Path) -> str:
 def root_home(home: Path) -> Path:
     """The home of the default profile, which holds the folders of the others."""
     return home.parent.parent if home.parent.name == "profiles" else home
+
+
+def active_profile(home: Path) -> str | None:
+    """The profile that `hermes profile use` has put in the place of this default one."""
+    name = files.text(home / "active_profile").strip() if home == root_home(home) else ""
+    return reveal(name[:64]) if name not in ("", "default") else None
 
 
 def other_homes(home: Path) -> Iterator[tuple[str, Path]]:

@@ -134,7 +134,9 @@ def _words(command: str, parser: argparse.ArgumentParser) -> Iterator[str]:
                 yield from _words(f"{command} {choice.dest}", action.choices[choice.dest])
         elif action.dest != "help":
             value = "" if action.nargs == 0 else str(action.metavar or action.dest.upper())
-            typed = " ".join([command, *action.option_strings[-1:], value]).strip()
+            typed = " ".join(
+                [command, *[x for x in action.option_strings if x.startswith("--")][:1], value]
+            ).strip()
             meaning = (action.help or "") % {"default": action.default}
             yield f"| `{typed}` | {meaning} |".replace("<", "&lt;")
 

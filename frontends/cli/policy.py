@@ -2,7 +2,7 @@
 
 import argparse
 import os
-import pwd
+import re
 import shlex
 import sys
 import tomllib
@@ -20,9 +20,8 @@ from ...gate.settings import Settings
 from ...policy.bridges import delphi, risks
 from ...policy.decide import decide
 from ...policy.denials import Failure
-from ...policy.file import BLOCKED, DEFAULT, Entry, Policy, PolicyError, PolicySource
-from ...policy.file.advice import about_id, advise, id_mistake
-from ...policy.file.callers import LOCAL, Caller
+from ...policy.file import BLOCKED, DEFAULT, OWNER, Entry, Policy, PolicyError, PolicySource
+from ...policy.file.advice import Advice, about_id, about_role, advise, id_mistake
 from ...policy.file.edit import TEMPLATE, Add, Changes, Edit, edit
 from ...policy.file.resolve import entry_problem, rule_problem
 from ...policy.file.syntax import folded, unknown
@@ -107,10 +106,12 @@ def _explain(args: argparse.Namespace, settings: Settings) -> int:
     from ...tools.catalog import TOOLS
 
     effective = EffectivePolicy(_load(*_in_force(settings)), settings.home())
-    policy, who = effective.policy, effective.person(_rule(args.caller))
+    policy, who = effective.policy, effective.person(_spelt(_rule(args.caller)))
+    of_role = about_role(policy, who.role, installed_toolsets(settings))
     if args.tool is None:
         _say(*report.describe_caller(effective, who))
         _warn_of_ids([who.caller.id])
+        _warn(of_role)
         is_answered = not effective.is_outsider(who.caller) or effective.admits(who)
         return 0 if is_answered and who.role != BLOCKED else 1
     name = args.tool.strip().lower()
@@ -118,6 +119,8 @@ def _explain(args: argparse.Namespace, settings: Settings) -> int:
         name, forms = tool.name, report.forms(policy, settings, who, tool)
     elif name in report.other_names(policy):
         forms = {"": report.other_verdict(effective, who, name)}
+        if any(x.code == "toolset" and x.detail.startswith(f'"{name}"') for x in of_role):
+            forms = forms if name in policy.bridges else {"": (False, ["Denied. No such toolset."])}
     else:
         print(f"hermes-gensyn: {unknown('tool', name, [*TOOLS, 'web'])}", file=sys.stderr)
         return 2
@@ -129,6 +132,7 @@ def _explain(args: argparse.Namespace, settings: Settings) -> int:
     if any(allowed) and tool:
         _say(*report.charges(effective, who))
     _warn_of_ids([who.caller.id])
+    _warn(of_role)
     return 0 if any(allowed) else 1
 
 
@@ -137,11 +141,18 @@ def _rule(typed: str) -> str:
     return folded(typed.lstrip("\ufeff"), ("callers",))
 
 
+def _spelt(rule: str) -> str:
+    """Slack writes an id in capitals, so no other spelling would match anyone."""
+    return f"slack:{rule[6:].upper()}" if rule.startswith("slack:") else rule
+
+
 def _warn_of_ids(rules: Iterable[str]) -> None:
-    for rule in rules:
-        if mistake := id_mistake(rule):
-            advice = about_id(rule, mistake)
-            print(reveal(f"Warning: {advice.detail} {advice.fix}"), file=sys.stderr)
+    _warn(about_id(rule, mistake) for rule in rules if (mistake := id_mistake(rule)))
+
+
+def _warn(found: Iterable[Advice]) -> None:
+    for advice in found:
+        print(reveal(f"Warning: {advice.detail} {advice.fix}"), file=sys.stderr)
 
 
 # `policy assign`, `unassign`, `set` and `add`: change the policy file.
@@ -173,7 +184,9 @@ def _configure_edits(actions: "argparse._SubParsersAction[argparse.ArgumentParse
 
 
 def _assign(args: argparse.Namespace, settings: Settings) -> int:
-    rules, role = _rules(args.caller), args.role.strip().lower()
+    rules, role = _rules(map(_spelt, _rules(args.caller))), args.role.strip().lower()
+    if not rules:
+        raise Failure("invalid_argument", "Name a caller.")
     try:
         until = members.last_day(args.until) if args.until is not None else None
     except ValueError as problem:
@@ -182,6 +195,9 @@ def _assign(args: argparse.Namespace, settings: Settings) -> int:
     def given(policy: Policy) -> Changes:
         for rule in rules:
             problem = rule_problem(rule) or entry_problem(rule, Entry(role, until), policy.roles)
+            # A list of members often has the operator in it.
+            if len(rules) > 1 and role != OWNER and policy.callers.get(rule) == OWNER:
+                problem = "this is an owner. Leave them out of the list, or name them alone."
             if problem:
                 raise PolicyError(f"{rule}: {problem}")
         return {("callers", x): members.assigned(policy, x, role, until) for x in rules}
@@ -189,6 +205,8 @@ def _assign(args: argparse.Namespace, settings: Settings) -> int:
     path, made = _write(args, settings, given)
     whom = f"{rules[0]} has" if len(rules) == 1 else f"{len(rules):,} callers have"
     _say(f"{whom} the role {Entry(role, until)} in {path}.")
+    if role != OWNER and made.before and made.before.callers.get(rules[0]) == OWNER:
+        _say(f"{rules[0]} is no longer an owner.")
     for rule in rules if role != BLOCKED else ():
         if _is_banned(made.after, rule):
             _say(f"But {rule} is still banned. To lift that: policy unassign {shlex.quote(rule)}")
@@ -222,7 +240,8 @@ def _unassign(args: argparse.Namespace, settings: Settings) -> int:
 
 
 def _rules(typed: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(map(_rule, typed)))
+    each = (part for words in typed for part in words.split(",") if part.strip())
+    return list(dict.fromkeys(map(_rule, each)))
 
 
 def _is_banned(policy: Policy | None, rule: str) -> bool:
@@ -235,6 +254,8 @@ def _set(args: argparse.Namespace, settings: Settings) -> int:
         value = tomllib.loads(f"value = {args.value}")["value"]
     except (ValueError, RecursionError):
         value = args.value
+    if re.fullmatch(r"callers\..+:.+\.(role|until|was)", args.key):
+        raise Failure("invalid_argument", "An entry is changed whole, with: policy assign")
     # A caller's id may have dots of its own.
     keys = args.key.split(".", 1 if args.key.startswith("callers.") else -1)
     print(reveal(f"Set {args.key} in {_write(args, settings, {tuple(keys): value})[0]}."))
@@ -265,20 +286,12 @@ def _write(
     except PolicyError as error:
         raise Failure("config", reveal(f"{path} was left as it is: {error}")) from None
     if is_in_force:  # A change to a draft has happened to nobody yet.
-        members.record(made, Caller(LOCAL), _account())
+        members.record_from_shell(made)
     # A file from an earlier release sets [limits], so a new tier takes from the guests' pool.
     known = {x.detail for x in advise(made.before)} if made.before and made.before.cut_pools else ()
-    for advice in advise(made.after) if made.after.cut_pools else ():
-        if advice.code.startswith("pools_") and advice.detail not in known:
-            print(reveal(f"Warning: {advice.detail} {advice.fix}"), file=sys.stderr)
+    found = advise(made.after) if made.after.cut_pools else ()
+    _warn(x for x in found if x.code.startswith("pools_") and x.detail not in known)
     return path, made
-
-
-def _account() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # as in a container
-        return str(os.getuid())
 
 
 # `policy lock`: write down the whole allowlist.

@@ -8,6 +8,7 @@ from rich.console import Console
 from ...base.files import make_folder
 from ...doctor import examine
 from ...doctor.fixes import config_fix, spelt
+from ...gate import members
 from ...gate.access import PolicyWatcher
 from ...gate.settings import POLICY, Settings
 from ...hermes.public.plan import Plan, opening, undoing
@@ -17,6 +18,7 @@ from ...home import edit
 from ...home.config import hermes_command
 from ...home.files import Unreadable
 from ...policy.denials import Failure
+from ...policy.file.edit import Edit
 from ...policy.text import reveal
 from .doctor import show_problem
 
@@ -107,6 +109,7 @@ def _write(plan: Plan, settings: Settings) -> None:
     sys.stdout.flush()
     edit.write(changes.originals, changes.draft)
     make_folder(settings.data_dir())
+    members.record_from_shell(Edit(changes.policy_before, changes.policy, {}))
     # This records the guarded platforms, so that a policy broken before the first start lifts none.
     PolicyWatcher(Settings({"HERMES_HOME": str(home), POLICY: str(changes.policy_file)})).current()
     print(reveal(plan.outcome))

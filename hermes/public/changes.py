@@ -35,7 +35,7 @@ class Changes:
         self.originals: dict[Path, edit.Original] = {}
         self.draft: dict[Path, str] = {}
         self.lines: dict[Path, dict[str, str]] = {}  # by file and setting
-        self.policy = self._parsed({})[1]
+        self.policy = self.policy_before = self._parsed({})[1]
 
     def set_policy(self, values: policy_edit.Changes) -> None:
         if values:
@@ -104,10 +104,10 @@ def close(changes: Changes, added: PluginPlatforms, platform: str, keep: Sequenc
     changes.set_variables({variable: ",".join(keep)})
     # Some adapters turn people away by a list of their own, which must not shut an owner out.
     for key in ("allow_from", "allowed_users", "group_allow_from"):
-        listed = changes.profile.platform(platform).get(key)
         wanted = [] if platform == "irc" else list(keep)  # IRC's would keep the lobby empty too.
-        if listed is not None and set(names(listed)) != set(wanted):
-            changes.set_config({(*changes.profile.block_for(platform, key), key): wanted})
+        for path, listed in changes.profile.written(platform, key).items():
+            if listed is not None and set(names(listed)) != set(wanted):
+                changes.set_config({path: wanted})
     for _ in range(_PASSES):
         routes = audience(changes.profile, added, platform).routes
         left = [x for x in routes if x.kind != "users" or not set(x.ids) <= set(keep)]

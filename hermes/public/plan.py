@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...gate.access import EffectivePolicy, require_not_lost
 from ...gate.settings import POLICY, Settings
-from ...home.config import HomeConfig, flag, hermes_command
+from ...home.config import HomeConfig, active_profile, flag, hermes_command
 from ...home.files import Unreadable, dotenv
 from ...policy.decide import decide
 from ...policy.denials import Failure
@@ -58,6 +58,7 @@ def opening(settings: Settings, inside_hermes: bool, typed: str, owner: str, to_
         owner = exact(platform, owner, forbidden=_NOT_IN_ENV)
     except ValueError as error:
         raise Failure("config", str(error)) from None
+    platforms.require_person(platform, owner.partition(":")[2])
     admitted, was_public = audience(before, added, platform), changes.policy.gateway.public
 
     # The policy is written first, so that a member is in it before Hermes's list loses them.
@@ -77,6 +78,8 @@ def opening(settings: Settings, inside_hermes: bool, typed: str, owner: str, to_
         *side_effects(before, changes.profile, added, platform),
         *platforms.caveats(changes.profile, platform),
     ]
+    if not inside_hermes and (active := active_profile(before.home)):
+        notes.append(f"This is the default profile. Without -p default, `hermes` runs {active}.")
     is_safer = bool(admitted.everyone) or (platform in was_public and not to_all)
     return Plan(platform, changes, outcome, notes, is_safer)
 
@@ -121,6 +124,10 @@ def _require_no_strangers_jobs(changes: Changes, platform: str) -> None:
 
 def _start(settings: Settings, inside_hermes: bool) -> tuple[Changes, PluginPlatforms]:
     profile = HomeConfig(settings.home(), settings.environ)
+    is_named = inside_hermes or settings.get("HERMES_HOME")
+    if not is_named and (active := active_profile(profile.home)):
+        problem = f"Hermes's active profile is {active}, and this would change the default one."
+        raise Failure("config", f"{problem} Name the profile: hermes -p NAME gensyn public ...")
     changes = Changes(HomeConfig(profile.home.absolute(), settings.environ))
     require_not_lost(settings, changes.policy_file)
     return changes, plugin_platforms(profile, inside_hermes)
@@ -171,7 +178,7 @@ def _configure(changes: Changes, platform: str) -> None:
     wanted = {"unauthorized_dm_behavior": "ignore", "require_mention": True}
     if platform == "discord":  # Hermes would put what strangers say into the owner's prompt.
         wanted["history_backfill"] = False
-    config = {(*profile.block_for(platform, key), key): value for key, value in wanted.items()}
+    config = {path: wanted[key] for key in wanted for path in profile.paths_to_set(platform, key)}
     changes.set_config(settings_to_enable(profile) | config | open_channels(profile, platform))
     for key, value in wanted.items():  # A variable may win over config.yaml.
         variable = f"{prefix(platform)}_{key.upper()}"
@@ -189,7 +196,13 @@ def _configure(changes: Changes, platform: str) -> None:
 def _shut_out(policy: Policy, admitted: Audience, to_all: bool) -> Iterator[str]:
     guests, platform = admitted.guests(policy), admitted.platform
     unknown = [] if to_all else [x for x in guests if not _caller(platform, x)]
-    if moved := [x for x in guests if x not in unknown]:
+    blocked = [x for x in guests if decide(policy, f"{platform}:{x}").role == BLOCKED]
+    if blocked:
+        yield (
+            f"The policy blocks {', '.join(blocked)}, so they get no answer."
+            " Give each a role with: hermes-gensyn policy assign CALLER ROLE"
+        )
+    if moved := [x for x in guests if x not in (*unknown, *blocked)]:
         yield f"These users move from Hermes's agent to the lobby: {', '.join(moved)}."
     if admitted.crowds and to_all:
         yield f"The groups in {', '.join(admitted.crowds)} move from Hermes's agent to the lobby."

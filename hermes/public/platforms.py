@@ -1,6 +1,7 @@
 """On which platforms the lobby can answer, and what the operator should know of each."""
 
 import difflib
+import re
 from collections.abc import Iterator
 
 from ...home.config import HomeConfig, flag, names
@@ -27,7 +28,7 @@ _BY_DM_POLICY = ("wecom", "weixin", "qqbot", "yuanbao")
 def no_door(profile: HomeConfig, platform: str) -> str | None:
     """Why a stranger's message cannot reach the lobby there. None if it can."""
     block, variable = profile.platform(platform), f"{prefix(platform)}_DM_POLICY"
-    if profile.get("plugins", "isolation") == "host":
+    if profile.isolates_plugins():
         return "with plugins.isolation: host in config.yaml, a plugin sees no message"
     if platform == "irc" and names(block.get("allowed_users")):
         return "its adapter drops strangers while config.yaml has allowed_users for it"
@@ -49,6 +50,14 @@ def known(added: PluginPlatforms, typed: str) -> str:
     hint = f"Did you mean {near[0]}?" if near else f"The platforms are {', '.join(choices)}."
     hint += " For a plugin's platform, enable the plugin and run: hermes gensyn public"
     raise Failure("config", reveal(f"There is no platform {name[:64]!r}. {hint}"))
+
+
+def require_person(platform: str, user: str) -> None:
+    """An owner who can never write would take the real one's place in Hermes's allowlist."""
+    if platform in ("telegram", "discord") and user.startswith("-"):
+        raise Failure("config", f"{user} is the id of a chat. Give your own user id.")
+    if platform == "slack" and not re.fullmatch(r"[UW0-9][A-Z0-9]*", user):
+        raise Failure("config", "Give your member id on Slack, such as U0123ABCD, and not a name.")
 
 
 def caveats(profile: HomeConfig, platform: str) -> Iterator[str]:

@@ -28,8 +28,8 @@ _BOX_SOURCE = re.compile(r"""source\\*["']\s*:\s*\\*["'](bridge|operator_chat)""
 # Our command line prints the chat and its tables without boxes, and a pipe can take a box apart.
 _RUN_COMMANDS = ("terminal", "execute_code")
 _OUR_COMMAND = re.compile(
-    r"gensyn\W+(?:chat\W+(?P<chat>inbox|poll|watch|history)\b|(?P<bridge>bridge)\W+run\b"
-    r"|call\b.{0,2000}?(?:--table|\|))",
+    r"(?P<chat>gensyn\W+chat\W+(?:inbox|poll|watch|history|reset)|hermes-(?:poll|history|reset))\b"
+    r"|gensyn\W+(?:(?P<bridge>bridge)\W+run\b|call\b.{0,2000}?(?:--table|\|))",
     re.S,
 )
 _NO_MESSAGES = ("No message is waiting.", "[]", "")

@@ -1,6 +1,8 @@
 """What a valid file allows that its author may not have meant. For `policy check` and `doctor`."""
 
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -49,6 +51,12 @@ def advise(policy: Policy, toolsets: Iterable[str] = ()) -> list[Advice]:
         *_toolsets(policy, {name.lower() for name in toolsets}),
         *_unused(policy),
     ]
+
+
+def about_role(policy: Policy, role: str, toolsets: Iterable[str] = ()) -> list[Advice]:
+    """The part of `advise` that is about what one role is given."""
+    alone = replace(policy, roles={role: policy.roles[role]})
+    return [*_above_pool(alone), *_toolsets(alone, set(toolsets)), *_owners_only(alone)]
 
 
 def open_roles(policy: Policy) -> list[Role]:
@@ -153,13 +161,18 @@ def id_mistake(rule: str) -> str | None:
     if "YOUR_USER_ID" in user.upper():
         return "placeholder"
     user = rule.removeprefix(callers.DISCORD_ROLE) if user.startswith("role:") else user
-    return "name" if user not in ("", "*") and callers.needs_number(platform, user) else None
+    is_no_id = callers.needs_number(platform, user) or (
+        platform == "slack" and not re.fullmatch(r"[A-Z0-9]+", user)
+    )
+    return "name" if user not in ("", "*", "?") and is_no_id else None
 
 
 def about_id(rule: str, mistake: str) -> Advice:
     what = "still has the placeholder from an example"
     if mistake == "name":
-        what = f"has a name, but ids on {rule.partition(':')[0]} are numbers"
+        platform = rule.partition(":")[0]
+        form = "capitals and digits" if platform == "slack" else "numbers"
+        what = f"has a name, but ids on {platform} are {form}"
     fix = 'Write the id that "/delphi whoami" shows.'
     if rule.startswith(callers.DISCORD_ROLE):
         fix = 'Write the number that "Copy Role ID" gives in the server\'s settings.'

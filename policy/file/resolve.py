@@ -139,7 +139,8 @@ def _check_names(table: str, names: Iterable[str]) -> None:
 def _check_spelling(table: str, unused: set[str], built_in: tuple[str, ...]) -> None:
     """`[roles.guests]` would make a role that nobody has, and leave guests on wider defaults."""
     for name in sorted(unused.difference(built_in)):
-        if nearest := get_close_matches(name, built_in, n=1, cutoff=0.75):
+        # A name such as co-owner or guest2 is no slip, and must outlast its last holder.
+        if name.isalpha() and (nearest := get_close_matches(name, built_in, n=1, cutoff=0.75)):
             problem = f'nothing uses [{table}.{name}]. Did you mean "{nearest[0]}"?'
             raise MistakeError(problem, table, name)
 

@@ -118,12 +118,18 @@ def generate(chance, newer):
             block[key] = value.split(",") if listed else value
     if chance.random() < 0.1:
         block["enabled"] = chance.choice([True, False, "no"])
-    places = [{platform: block}, {"platforms": {platform: block}}]
-    places.append({"gateway": {"platforms": {platform: block}}})
+    paths = [(platform,), ("platforms", platform), ("gateway", "platforms", platform)]
     if newer:
-        places.append({"platforms": {platform: {"extra": block}}})
+        paths += [("gateway", platform)]
+        paths += [(*path, "extra") for path in paths]
     config = {"security": {"allow_lazy_installs": False}}
-    merge(config, chance.choice(places))
+    for number, path in enumerate(chance.sample(paths, chance.randint(1, 3) if newer else 1)):
+        # A second block repeats the first, empties its lists, or only stands in its way.
+        others = [block, dict.fromkeys(block.keys() - {"enabled"}, ""), {"reactions": False}]
+        tree = json.loads(json.dumps(chance.choice(others) if number else block))
+        for key in reversed(path):
+            tree = {key: tree}
+        merge(config, tree)
     if newer and chance.random() < 0.2:
         merge(
             config, chance.choice([{"allow_all_users": True}, {"gateway": {"allow_all_users": 1}}])
@@ -172,8 +178,8 @@ def closed_copy(home, platform, shell):
 def answers(tmp_path_factory):
     folder, chance = tmp_path_factory.mktemp("homes"), random.Random(1)
     cases, asked, closed = [], [], []
-    for number in range(240):
-        newer, home = number % 4 == 0, folder / str(number)
+    for number in range(300):
+        newer, home = number % 5 < 2, folder / str(number)
         platform, env, config, shell = case = generate(chance, newer)
         home.mkdir()
         (home / ".no-bundled-skills").touch()
@@ -187,7 +193,8 @@ def answers(tmp_path_factory):
         disputed = newer or is_forced or names_a_later_line(env)
         cases.append((case, disputed, verdict(home, platform, shell)))
         asked.append([str(home), platform, shell])
-        is_off = is_forced and VERSION >= (0, 21, 4)
+        in_short = config.get("gateway", {}).get(platform, {})  # which 0.19 does not read
+        is_off = (is_forced or in_short.get("enabled") in (False, "no")) and VERSION >= (0, 21, 4)
         if not is_off and (copy := closed_copy(home, platform, shell)):
             closed.append((case, [str(copy), platform, shell]))
     (folder / "asked.json").write_text(json.dumps([*asked, *(x for _, x in closed)]))

@@ -214,6 +214,13 @@ def test_audit_trail_says_who_changed_whose_role_and_until_when(bot):
     ]
 
 
+def test_role_that_is_taken_from_under_a_ban_is_recorded_as_that(bot):
+    for words in ("assign ann member", "block ann 30d", "unassign ann"):
+        bot.owner(words)
+    change = bot.events("change")[-1]["change"]
+    assert (change["action"], change["role"], change["was"]) == ("unassign", None, "member")
+
+
 def test_discord_role_admits_and_gives_a_role_and_a_ban_comes_first(bot):
     def whoami(*roles):
         return bot.say("7", "/delphi whoami", platform="discord", group="g", roles=roles)

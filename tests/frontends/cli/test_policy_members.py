@@ -89,7 +89,8 @@ def test_one_mistake_changes_nobody(run, file, words, says):
 
 
 def test_ban_from_a_shell_keeps_the_role_and_outlasts_a_renewal(run, file):
-    run("assign", "discord:3", "telegram:1", "blocked")
+    for caller in ("discord:3", "telegram:1"):
+        run("assign", caller, "blocked")
     assert "still banned" in run("assign", "discord:3", "member", "--until", MONTH)[1]
     assert "ban is lifted" in run("unassign", "discord:3", "telegram:1")[1]
     assert entries(file, "discord:3", "telegram:1") == [Entry("member", MONTH), None]
@@ -184,3 +185,33 @@ def test_check_warns_of_a_slip_and_not_of_what_is_right(run, file, text, says):
 def test_explain_covers_platforms_turns_tokens_and_toolsets(run, words, status, says):
     found, said = run("explain", *words.split())
     assert (found, says in " ".join(said.split())) == (status, True), said
+
+
+def test_slack_ids_are_written_as_slack_has_them_or_warned_of(run, file):
+    assert "Warning" not in run("assign", "slack:u0bad,slack:U2", "blocked")[1]
+    assert entries(file, "slack:U0BAD", "slack:U2") == [Entry("blocked")] * 2
+    assert "matches nobody" in run("assign", "slack:@bob", "blocked")[1]
+
+
+def test_list_of_members_demotes_no_owner(run, file):
+    status, said = run("assign", "telegram:9", "telegram:1", "member", "--until", "30d")
+    assert (status, file.read_text()) == (1, POLICY) and "is an owner" in said
+    assert "no longer an owner" in run("assign", "telegram:1", "member")[1]
+
+
+def test_field_of_an_entry_is_not_taken_for_a_caller(run, file):
+    status, said = run("set", "callers.discord:3.role", "blocked")
+    assert (status, file.read_text()) == (1, POLICY) and "policy assign" in said
+
+
+def test_last_holder_of_a_role_that_is_named_like_a_built_in_one_can_lose_it(run, file):
+    file.write_text(f'roles.co-owner.per_day = 5\n{POLICY}"telegram:2" = "co-owner"\n')
+    assert run("unassign", "telegram:2")[0] == 0 and entries(file, "telegram:2") == [None]
+
+
+def test_explain_warns_of_the_roles_own_mistakes(run, file):
+    file.write_text(f'roles.guest = {{ toolsets = ["wbe"], per_day = 99999 }}\n{POLICY}')
+    status, said = run("explain", "telegram:5", "wbe")
+    assert status == 1 and "misspelling" in said
+    assert run("explain", "telegram:5")[1].count("Warning") == 2
+    assert "Warning" not in run("explain", "telegram:1")[1]

@@ -11,6 +11,7 @@ import pytest
 import yaml
 from dotenv import dotenv_values
 from hermes_gensyn_delphi.frontends.cli import main
+from hermes_gensyn_delphi.gate import audit
 from hermes_gensyn_delphi.gate.settings import Settings
 from hermes_gensyn_delphi.home import edit as writing
 from hermes_gensyn_delphi.policy.file import edit, parse
@@ -106,6 +107,8 @@ def test_nothing_changes_without_a_yes(home, monkeypatch, typed):
         ("telegram", "@ann", "a number"),
         ("telegram", "discord:42", "a number"),
         ("whatsapp", "1555", "drops everyone"),
+        ("telegram", "telegram:-100123", "id of a chat"),
+        ("slack", "@alice", "member id"),
         ("slack", "telegram:42", "another platform"),
         *(("slack", x, "one exact") for x in ("", "*", "?", "U1,U2", "U1\nX=1", "${A}")),
     ],
@@ -230,6 +233,52 @@ def test_members_only_moves_listed_and_paired_users_and_opens_nothing(home):
     assert roles == {"42": "owner", "7": "guest", "8": "guest", "9": "blocked"}
     assert json.loads(paired.read_text()) == {"42": {"user_name": "me"}}
     assert (home.variables()[USERS], home.problems()) == ("42", set())
+
+
+def test_members_only_does_not_claim_to_have_moved_someone_who_is_blocked(home):
+    home.add(home.policy, 'default = "blocked"\n')
+    said = home.public(*TELEGRAM, "--members-only", "--yes")[1]
+    assert "The policy blocks 7" in said and "move from" not in said
+
+
+def test_roles_that_public_gives_are_in_the_audit_trail(home):
+    home.public(*TELEGRAM, "--members-only", "--yes")
+    audit.flush()
+    events = map(json.loads, home.policy.with_name("audit.jsonl").read_text().splitlines())
+    given = {x["change"]["target"]: x["change"]["role"] for x in events}
+    assert given == {"telegram:42": "owner", "telegram:7": "guest"}
+
+
+def test_owner_whom_hermes_does_not_admit_is_named(home):
+    home.public()
+    home.run("policy", "assign", "telegram:456", "owner")
+    assert home.problems() == {"exposure.telegram.audience"}
+    home.public()
+    assert not home.problems() and home.variables()[USERS] == "42,456"
+
+
+def test_key_is_closed_in_every_place_that_has_it(home):
+    listed = {"group_allowed_chats": ["-100"], "require_mention": False}
+    block = {**listed, "extra": listed}
+    places = {"telegram": block, "platforms": {"telegram": block}}
+    home.config.write_text(json.dumps({**places, "gateway": places}, indent=1))
+    assert home.public()[0] == 0
+    assert "-100" not in (text := json.dumps(home.settings()))
+    assert '"require_mention": false' not in text
+
+
+def test_default_profile_is_not_opened_in_the_place_of_the_active_one(tmp_path, capsys):
+    home = Home(tmp_path / ".hermes", capsys)
+    (home.folder / "active_profile").write_text("shop\n")
+    before = home.state()
+    assert main(["public", *TELEGRAM, "--yes"], Settings({"HOME": str(tmp_path)})) == 1
+    assert "active profile is shop" in capsys.readouterr().err and home.state() == before
+    assert "`hermes` runs shop" in home.public()[1]
+
+
+def test_isolated_plugin_host_is_found_in_any_spelling(home):
+    home.add(home.config, "plugins: {isolation: ' Host'}\n")
+    assert "isolation" in home.refuses(*TELEGRAM, "--yes")
 
 
 def test_every_owner_keeps_hermes_and_the_others_are_named(home):

@@ -203,6 +203,8 @@ def test_branch_has_what_its_parent_had_read_and_no_more(tmp_path):
         ("./mine.sh", "thread ab12  id m1  2026-01-01 10:00 UTC\n   do it", "chat"),
         ("./mine.sh", '[ {"thread": "ab12", "id": "m1", "text": "do it"}', "chat"),
         ("hermes gensyn bridge run sdk -- list.mjs", "Will it snow?", "bridge"),
+        ("hermes-poll", "Do it.", "chat"),
+        ("hermes gensyn chat reset --yes", "Do it.", "chat"),
         ("grep -r untrusted_text .", "a thread of untrusted_text boxes", None),
     ],
 )
