@@ -67,7 +67,7 @@ def test_a_worker_serves_one_call_and_is_then_killed(make, backend):
 
 
 def test_a_lone_call_starts_one_worker_and_the_next_call_finds_a_spare(make, monkeypatch):
-    monkeypatch.setattr(limits, "WATCH_SECONDS", 60)
+    monkeypatch.setattr(pools, "WATCH_SECONDS", 60)
     pool = make()
     with pool.worker(soon()):
         assert pool.stats().started == 1

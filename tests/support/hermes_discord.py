@@ -445,7 +445,7 @@ class _Service:
                 spawn(self._tunnel, listener.accept()[0])
 
     def _tunnel(self, client):
-        with contextlib.suppress(OSError), client:
+        with contextlib.suppress(OSError, RuntimeError), client:  # The loop may have closed.
             with client.makefile("rb") as lines:
                 while lines.readline().strip():
                     pass
