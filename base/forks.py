@@ -12,6 +12,7 @@ A fork also waits for our lazy imports, since Python leaves a module locked whil
 """
 
 import _imp
+import logging  # noqa: F401 - It must register its fork handler before we do.
 import os
 import sys
 import threading
@@ -129,4 +130,6 @@ def _enter_child() -> None:
     _release_locks()
 
 
+# The handler that was registered last runs first. Ours must run before logging's takes its lock,
+# since a module that we wait for may ask for a logger.
 os.register_at_fork(before=_take_locks, after_in_parent=_release_locks, after_in_child=_enter_child)

@@ -140,9 +140,13 @@ class Slow:
         if name == "stringprep" and not entered.is_set():  # loaded by the first look-up of a host
             spec = importlib.machinery.PathFinder.find_spec(name)
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (entered.set(), time.sleep(0.3), load(module))
+            def slowly(module):
+                entered.set(), time.sleep(0.3)
+                logging.getLogger(name)  # Many modules do, and a fork takes logging's lock.
+                load(module)
+            spec.loader.exec_module = slowly
             return spec
-import importlib.machinery
+import importlib.machinery, logging
 sys.meta_path.insert(0, Slow())
 start(lambda: quote(1), 1)
 print(json.dumps([entered.wait(60), fork(lambda: quote(2)["ok"])()]))
