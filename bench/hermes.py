@@ -71,8 +71,8 @@ def lobby(rig: Rig) -> Iterator[Row]:
 
 def inside(rig: Rig) -> Iterator[Row]:
     runs = _last_line([*_namespace(), *_PYTHON, __name__, str(rig.count(20, 2))], rig.environ)
-    names = ("load", "commands", "first", "old")
-    load, commands, first, old = (Timings(run[name] for run in runs) for name in names)
+    names = ("load", "commands", "first", "turn", "old")
+    load, commands, first, turn, old = (Timings(run[name] for run in runs) for name in names)
     started = sum(run["processes"] for run in runs)
     yield Row(
         "Loading the plugin into Hermes",
@@ -83,6 +83,7 @@ def inside(rig: Rig) -> Iterator[Row]:
     yield Row("Not counted there: Hermes importing its own slash commands", str(commands))
     yield Row("First quote inside Hermes, with imports and the self-check", str(first))
     yield faster("First quote inside Hermes, against the 0.2 design", first, old, 1)
+    yield faster("The same once Hermes has made its model's client, as in a turn", turn, old, 1)
 
 
 def _sample(count: int) -> list[dict[str, float]]:
@@ -91,13 +92,14 @@ def _sample(count: int) -> list[dict[str, float]]:
             others = Baselines(rig, delphi, QUOTE)
         (rig.home / "config.yaml").write_text(json.dumps(_CONFIG))
         # The probe is run by path: `-m` would import our package before Hermes does.
-        probe = [sys.executable, "-P", str(HERE / "hermes_probe.py")]
+        probe = [sys.executable, "-P", str(HERE / "hermes_probe.py"), json.dumps(QUOTE)]
         runs = []
         with closing(others):
             for _ in range(count + 1):
-                run, old = _last_line([*probe, json.dumps(QUOTE)], rig.environ), Timings()
+                run, old = _last_line(probe, rig.environ), Timings()
                 old.time(others.old_design)
-                runs.append({**run, "old": old.seconds[0]})
+                turn = _last_line([*probe, "--in-a-turn"], rig.environ)["first"]
+                runs.append({**run, "turn": turn, "old": old.seconds[0]})
     return runs[1:]  # the first one filled the caches of bytecode and of the disk
 
 

@@ -34,6 +34,10 @@ def main() -> None:
     # Hermes has first-call imports of its own, which would slow any plugin alike.
     handle_function_call("skills_list", {})
 
+    if "--in-a-turn" in sys.argv:
+        # A model's call comes after a request to it, and its client shares libraries with us.
+        importlib.import_module("openai").OpenAI(api_key="unused").close()
+
     tool, arguments = json.loads(sys.argv[1])
     began = time.perf_counter()
     result = handle_function_call(tool, arguments)

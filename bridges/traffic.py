@@ -34,7 +34,8 @@ from ..policy.secrets import long_words
 from ..sandbox.confine import bridge as confinement
 from ..sandbox.egress.broker import Broker
 from ..sandbox.egress.inbound import Inbound
-from ..sandbox.egress.transport import Reply, Request, Streamed
+from ..sandbox.egress.messages import Reply, Request
+from ..sandbox.egress.transport import Streamed
 from . import suggest
 from .keys import Keys
 

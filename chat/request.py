@@ -9,7 +9,8 @@ from unicodedata import is_normalized
 from urllib.parse import quote, urlsplit
 
 from ..policy.proxies import proxy_for
-from ..sandbox.egress.transport import NotConnected, Request, Transport
+from ..sandbox.egress.messages import Request
+from ..sandbox.egress.transport import NotConnected, Transport
 from ..sandbox.fault import UpstreamFault
 from .contract import STATUS, URL_SETTING, WINDOW_SECONDS, ChatError
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from ...policy.denials import Denial
 from ...sandbox.egress.inbound import RequestReader
-from ...sandbox.egress.transport import Reply
+from ...sandbox.egress.messages import Reply
 from ..target import Case, Choices, Data, Target, forbid
 
 HOST = "api.example.org"

@@ -23,7 +23,7 @@ from ...policy.decide import decide
 from ...policy.file import parse
 from ...policy.networks import MULTICALL
 from ...sandbox.egress.broker import Broker
-from ...sandbox.egress.transport import Reply, Request
+from ...sandbox.egress.messages import Reply, Request
 from ..target import Case, Choices, Data, Target, forbid
 
 HOST, LISTED, UNLISTED = "api.example.org", "0x" + "ab" * 20, "0x" + "cd" * 20

@@ -32,7 +32,8 @@ from ...policy.reads import (
 from ...sandbox.confine.process import Process
 from ...sandbox.confine.worker import Worker, WorkerFailed
 from ...sandbox.egress.broker import Broker
-from ...sandbox.egress.transport import Reply, Request, Transport
+from ...sandbox.egress.messages import Reply, Request
+from ...sandbox.egress.transport import Transport
 from ...sandbox.fault import UpstreamFault, Violation
 from ...sandbox.reader import Reader
 from ...tools.catalog import TOOLS

@@ -1,14 +1,20 @@
 """The `[bridges]` tables: what one value says against another."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from ..bridges.model import Bridge, Rule, Secret
 from ..networks import NETWORKS
-from . import schema, values
+from . import values
 from .model import EVERY, Key
 from .syntax import MistakeError, Place, unknown
+
+if TYPE_CHECKING:
+    from . import schema
 
 MAX_ENTRIES = 256  # rules of one bridge, and entries of each list
 

@@ -16,13 +16,16 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...base import forks
 from ...policy.leaks import redact
 from ...policy.networks import Endpoint
 from ..fault import Cause, UpstreamFault
-from .transport import Reply, Request, Transport
+from .messages import Reply, Request
+
+if TYPE_CHECKING:
+    from .transport import Transport
 
 _HEADERS = (
     ("Accept", "application/json"),
@@ -53,17 +56,24 @@ def _retry_after(reply: Reply) -> float | None:
 
 class Broker:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._transport = Transport(environ)
+        self._environ = environ
         self._prepared = False
         self._paused: dict[tuple[str, bool], float] = {}  # (host, for the owner?) -> its end
         self._believed: dict[str, float] = {}  # the longest pause of a host that keeps refusing
         self._lock = forks.Lock()
 
+    @forks.cached
+    def _transport(self) -> "Transport":
+        """Its libraries are slow to load, so `prepare` has that done while the sandbox starts."""
+        from .transport import Transport
+
+        return Transport(self._environ)
+
     def prepare(self, endpoint: Endpoint) -> None:
         """Has the first request's slow set-up done while the sandbox starts. Sends nothing."""
 
         def work() -> None:
-            with suppress(UpstreamFault):  # the request itself will report it
+            with suppress(UpstreamFault, OSError):  # the request itself will report it
                 self._transport.pool(endpoint.host, private=endpoint.overridden)
 
         if not self._prepared:
@@ -148,4 +158,5 @@ class Broker:
         raise UpstreamFault(cause, status=reply.status, retry_after_ms=wait_ms)
 
     def close(self) -> None:
-        self._transport.close()
+        if "_transport" in vars(self):
+            self._transport.close()

@@ -16,7 +16,7 @@ from ...base import forks
 from ...policy.bridges.request import BridgeRequest
 from ...policy.denials import Denial
 from .authority import Authority, host_name, server_context
-from .transport import Reply
+from .messages import Reply
 
 # HTTP/1.1 from a confined program, parsed once and strictly. No socket and no TLS here.
 #

@@ -11,7 +11,6 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import httpcore
@@ -19,6 +18,7 @@ import httpcore
 from ...base import forks
 from ...policy.proxies import proxy_for
 from ..fault import UpstreamFault
+from .messages import Reply, Request
 from .sockets import DEADLINE, Resolver, Sockets, remaining, system_resolver
 
 # Connections that are kept alive between requests.
@@ -74,32 +74,12 @@ class Connections:
             self._idle.clear()
 
 
-MAX_REPLY_BYTES = 8 * 1024 * 1024  # after decompression
 _MAX_CHUNKS = 32768  # each costs CPU, however small it is
 LISTEN_SECONDS = 5.0  # for a stream of events that answers a GET
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 # At DEBUG httpcore logs reply headers, where an upstream could echo the key.
 logging.getLogger("httpcore.http11").addFilter(lambda record: DEADLINE.get(None) is None)
-
-
-class Request(NamedTuple):
-    method: str
-    host: str
-    port: int = 443
-    target: str = "/"
-    headers: Sequence[tuple[str, str]] = ()
-    body: bytes | None = None
-    scheme: str = "https"
-    private: bool = False  # the operator chose this host, so its address need not be public
-    max_reply_bytes: int = MAX_REPLY_BYTES
-    read_errors: bool = False  # whether to read the body of a reply that is not a 200
-
-
-class Reply(NamedTuple):
-    status: int
-    headers: Sequence[tuple[str, str]]  # names in lower case
-    body: bytes  # decompressed
 
 
 class NotConnected(UpstreamFault):

@@ -19,6 +19,7 @@ from hermes_gensyn_delphi.policy.bridges import placeholders
 from hermes_gensyn_delphi.policy.denials import Failure
 from hermes_gensyn_delphi.policy.file import parse
 from hermes_gensyn_delphi.sandbox.egress import authority, inbound, transport
+from hermes_gensyn_delphi.sandbox.egress.messages import MAX_REPLY_BYTES
 
 API, OTHER, RPC = "api.example.org", "other.example.org", "rpc.example.org"
 TOKEN = "github_pat_11Zq8/Xv3Lm0Tr7Kd2Wn5Bc9Hs4Jy6"
@@ -459,7 +460,7 @@ def test_requests_count_against_the_bridge_and_not_against_delphi(dialer, upstre
 
 def test_the_delphi_paths_limits_hold(dialer, upstream):
     program = dialer("slack:a")
-    bomb = gzip.compress(bytes(transport.MAX_REPLY_BYTES + 1))
+    bomb = gzip.compress(bytes(MAX_REPLY_BYTES + 1))
     upstream.intercept = lambda _: Reply(headers={"Content-Encoding": "gzip"}, body=bomb)
     assert search(program).reason == "too_large"
     upstream.intercept = lambda _: Reply(429, {"Retry-After": "30"})

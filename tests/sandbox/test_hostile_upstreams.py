@@ -13,7 +13,7 @@ from hermes_gensyn_delphi.demo import StandIn, proxy, samples
 from hermes_gensyn_delphi.demo.proxy import Reply
 from hermes_gensyn_delphi.gate import call as gate_call
 from hermes_gensyn_delphi.policy.networks import SUBGRAPH_HOST
-from hermes_gensyn_delphi.sandbox.egress.transport import MAX_REPLY_BYTES
+from hermes_gensyn_delphi.sandbox.egress.messages import MAX_REPLY_BYTES
 
 GET = ("delphi_get_market", {"market_id": samples.FED_CUT})
 MIB = 1024 * 1024

@@ -9,7 +9,8 @@ from contextlib import closing
 import pytest
 from hermes_gensyn_delphi.demo import Reply, StandIn
 from hermes_gensyn_delphi.sandbox.egress import transport as connections
-from hermes_gensyn_delphi.sandbox.egress.transport import Request, Transport
+from hermes_gensyn_delphi.sandbox.egress.messages import Request
+from hermes_gensyn_delphi.sandbox.egress.transport import Transport
 from waiting import wait_until
 
 A, B = "a.example", "b.example"

@@ -12,8 +12,9 @@ import pytest
 import trustme
 from hermes_gensyn_delphi.policy.proxies import proxy_for
 from hermes_gensyn_delphi.sandbox.egress import transport
+from hermes_gensyn_delphi.sandbox.egress.messages import Request
 from hermes_gensyn_delphi.sandbox.egress.sockets import DEADLINE
-from hermes_gensyn_delphi.sandbox.egress.transport import Request, Transport
+from hermes_gensyn_delphi.sandbox.egress.transport import Transport
 from hermes_gensyn_delphi.sandbox.fault import UpstreamFault
 
 PROXY = "http://proxy.invalid:3128"

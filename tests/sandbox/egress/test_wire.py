@@ -1,7 +1,7 @@
 import pytest
 from hermes_gensyn_delphi.policy.denials import Denial
 from hermes_gensyn_delphi.sandbox.egress import inbound
-from hermes_gensyn_delphi.sandbox.egress.transport import Reply
+from hermes_gensyn_delphi.sandbox.egress.messages import Reply
 
 POST = b"POST / HTTP/1.1\r\nHost: a.example\r\n"
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
