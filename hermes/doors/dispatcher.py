@@ -281,7 +281,7 @@ class _DoorPost:
 
 
 def _as_routed(message: Message, door: Door, profile: Profile) -> Message:
-    is_own = door.home == profile.home.resolve()
+    is_own = door.home == profile.home or door.home == profile.home.resolve()
     return message if is_own else replace(message, bot=door.home.name)
 
 
