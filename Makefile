@@ -3,14 +3,13 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 1200
 HERMES_VERSIONS := $(basename $(notdir $(wildcard tests/versions/*.txt)))
 
-.PHONY: demo test promises newest lint types bench fuzz docs plugin runtime dev clean
+.PHONY: demo test promises newest lint types bench fuzz docs plugin runtime dev programs parts clean
 
 demo: runtime
 	@mkdir -p build
 	$(BIN)/hermes-gensyn demo --chart build/demo-chart.png
 
-test: dev
-	scripts/install-system ip strace nginx chromium firefox valkey-server systemd-analyze
+test: programs
 	$(BIN)/pytest -n 3 --dist loadfile $(TEST_ARGS)
 
 promises:
@@ -23,7 +22,7 @@ hermes-%: dev
 	scripts/install-hermes $*
 	DELPHI_TEST_HERMES=build/hermes/$* $(BIN)/pytest -n 3 --dist loadfile -m gateway $(TEST_ARGS)
 
-lint: dev types
+lint: types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/bandit -q -c pyproject.toml -r .
@@ -32,7 +31,7 @@ lint: dev types
 
 # The checkout is the package, so the checkers get a folder of links under the package's name.
 SOURCE := __init__.py $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
-types:
+types: dev
 	@mkdir -p build/types/hermes_gensyn_delphi
 	@for name in $(SOURCE); do ln -sfn "$(CURDIR)/$$name" build/types/hermes_gensyn_delphi/$$name; done
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p hermes_gensyn_delphi
@@ -56,6 +55,14 @@ runtime: .venv/.runtime
 	@scripts/install-system bwrap
 
 dev: runtime .venv/.dev tests/node/node_modules/.package-lock.json
+
+programs: dev
+	scripts/install-system ip strace nginx chromium firefox valkey-server systemd-analyze
+
+# The tests would install all of this as they need it. CI does it beside the linters, to save time.
+parts: programs
+	$(BIN)/python -P tests/support/real_servers.py
+	for version in $(HERMES_VERSIONS); do scripts/install-hermes $$version || exit; done
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv || (scripts/install-system python3-venv && $(PYTHON) -m venv .venv)

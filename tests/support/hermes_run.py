@@ -133,6 +133,10 @@ class Profile:
 
 
 class Hermes(Profile):
+    # Newer Hermes parses its own source for tools in each new home, which takes seconds. It notes
+    # the outcome by each file's size and time, so one test's note serves the next.
+    TOOL_NOTE, tool_note = "cache/tool_discovery_cache.json", None
+
     def __init__(self, folder, upstream=None):
         program = ENVIRONMENT / "bin" / "hermes"
         if not program.exists():
@@ -145,6 +149,9 @@ class Hermes(Profile):
         self.user_home = self.folder / "home"
         # Under pytest, newer versions take ~/.hermes for a real home and will not write to it.
         super().__init__(self.user_home / "hermes", namespace, Model(namespace.listen()))
+        if Hermes.tool_note:
+            (self.home / self.TOOL_NOTE).parent.mkdir(mode=0o700)
+            (self.home / self.TOOL_NOTE).write_bytes(Hermes.tool_note)
         self.command = [str(program)]
         self.gateway = None
         self.environ = {
@@ -218,6 +225,8 @@ class Hermes(Profile):
 
     def __exit__(self, *_):
         self.stop_gateway(kill=True)
+        with contextlib.suppress(FileNotFoundError):
+            Hermes.tool_note = Hermes.tool_note or (self.home / self.TOOL_NOTE).read_bytes()
         self.model.close()
         self.namespace.close()
 
