@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ..policy.file import Policy
-from ..policy.text.links import defang_foreign
+from ..policy.text.links import defang_answer
 
 _URL = re.compile(r"https://[!#-;=?-\[\]-~]+")  # up to a space, a quotation mark, < or >
 _OPENING, _CLOSING = "([*_\"'", ".,;:!?)]*_\"'"
@@ -17,10 +17,10 @@ def defang_reply(reply: str, policy: Policy, results: Iterable[str]) -> str:
     A link is spared only as a whole word, since anything added to it could lead elsewhere.
     """
     if not (spared := _returned(policy, results)):
-        return defang_foreign(reply)[0]
+        return defang_answer(reply)
     words = re.split(r"(\s+)", reply)
     return "".join(
-        word if word.lstrip(_OPENING).rstrip(_CLOSING) in spared else defang_foreign(word)[0]
+        word if word.lstrip(_OPENING).rstrip(_CLOSING) in spared else defang_answer(word)
         for word in words
     )
 

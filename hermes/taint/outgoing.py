@@ -44,20 +44,16 @@ def reply(text: str) -> str:
 def _inert(text: str) -> tuple[str, bool]:
     """The second value says whether a link or a path was broken."""
     from ...policy.text import DEFAULT_LIMIT, sanitize
-    from ...policy.text.links import defang_foreign
+    from ...policy.text.links import defang_answer
 
     if not text.strip():
         return text, False
     # The sanitizer adds spaces and widens tabs, which must not push the end of the text out.
     cleaned = sanitize(text, 5 * len(text) + DEFAULT_LIMIT, multiline=True).text
 
-    def defanged(words: str) -> str:
-        # A tap on our own command sends only "/delphi", which says who one is.
-        return re.sub(r"(?<![^\s`])/ (?=delphi\b)", "/", defang_foreign(words)[0])
-
-    inert = defanged(cleaned)
+    inert = defang_answer(cleaned)
     # The sanitizer breaks some paths by itself, so the text is also compared as it came.
-    return inert, inert != cleaned or defanged(text) != text
+    return inert, inert != cleaned or defang_answer(text) != text
 
 
 def shown(line: str, most: int) -> str:

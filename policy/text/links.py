@@ -53,6 +53,7 @@ _JOINT = (
 )
 _KINDS = {"@": "handle", "/": "command"}
 _DEFANGED = {"@": "@ ", "/": "/ ", ":": "[:]"}
+_OUR_COMMAND = r"""(?<!\S)([("'`*]{0,4})/ (?=delphi[)"'`*.,:;!?]{0,4}(?!\S))"""  # once defanged
 
 UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _MARKET_URL = rf"(?ai:https://[a-z.-]{{1,253}})/market/{UUID}"
@@ -118,6 +119,14 @@ def defang_foreign(text: str) -> tuple[str, int]:
     joints = plain_pattern(_JOINT)
     shown = joints.sub(lambda x: x[0] if x.start() in spared else _defanged(x), text)
     return shown, sum(joint.start() not in spared for joint in joints.finditer(text))
+
+
+def defang_answer(text: str) -> str:
+    """The same for a model's answer, which may tell its reader to send `/delphi`.
+
+    A tap sends that command without the words after it, and so gets only its help.
+    """
+    return plain_pattern(_OUR_COMMAND).sub(r"\1/", defang_foreign(text)[0])
 
 
 def defang_receipt(text: str) -> tuple[str, int]:

@@ -21,3 +21,15 @@ def test_a_reply_keeps_only_the_links_that_a_labelled_bridge_returned(tmp_path, 
             reply = bot.say("ann")
             assert reply.startswith(f"See ({LINK}).") == kept
             assert ("evil.example" in reply, reply.count("news.example")) == (False, kept)
+
+
+def test_a_reply_can_name_our_command_and_no_other(environ):
+    ours = "Send /delphi chart fed, `/delphi wallet` or (**/delphi**)."
+    others = "/delphi@otherbot /delphix /delphi.evil.example /delphi/new /new"
+    with closing(Bot(environ)) as bot:
+        bot.policy('text.links = "defang"\n')
+        bot.model.script.append(f"{ours}\n{others}")
+        assert bot.say("ann").splitlines() == [
+            ours,
+            "/ delphi@otherbot / delphix / delphi[.]evil[.]example / delphi/new / new",
+        ]
