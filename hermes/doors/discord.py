@@ -17,6 +17,7 @@ import discord
 
 from ...lobby.message import Message, Recipient
 from .. import host
+from ..taint import quotes
 from .door import Address, Arrival, Door, split
 from .outbox import ChatClosed, Pace
 
@@ -218,7 +219,7 @@ class DiscordDoor(Door):
         if for_bot and not direct:
             for_bot = _is_addressed(raw, replied) and self._is_open(channel) and _may_send(channel)
         address = Address(thread or chat, direct, reply_to="" if direct else str(raw.id))
-        return Arrival(message, address, str(raw.id), for_bot)
+        return Arrival(message, address, str(raw.id), for_bot, clean=partial(_clean, raw, replied))
 
     def _read_slash(self, raw: discord.Interaction) -> Arrival:
         data: Any = raw.data
@@ -284,6 +285,16 @@ def split_markdown(text: str, longest: int) -> list[str]:
         else:
             parts += split(piece, longest)
     return [part.strip("\n") for part in parts if part.strip()]
+
+
+def _clean(raw: discord.Message, replied: discord.Message | None) -> None:
+    # The label also keeps Hermes from taking a forwarded "yes" for the owner's approval.
+    for forward in raw.message_snapshots:
+        forward.content = quotes.labelled(forward.content)
+    if replied and quotes.replies_to_another(raw, str(raw.author.id)):
+        # Hermes fetches the replied message's files, and only the label shows whose they are.
+        clean = quotes.labelled if replied.attachments else quotes.sanitized
+        replied.content = clean(replied.content)
 
 
 def _units(text: str) -> int:

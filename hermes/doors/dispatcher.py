@@ -107,6 +107,8 @@ class Dispatcher:
         if not ((message.forwarded or arrival.edited) and _COMMAND.match(message.text)):
             if arrival.for_bot:  # Hermes's own hook misses a forward that is batched.
                 quotes.note_forward(message)
+            if self._guards(door.platform, homes):
+                arrival.clean()
             return True
         if not self._guards(door.platform, homes):
             return not _DELPHI.fullmatch(message.text)  # Hermes's commands are its own affair.

@@ -43,6 +43,8 @@ class Arrival(NamedTuple):
     id: str = ""  # unique in its chat. A message that arrives twice is answered once
     for_bot: bool = True  # False for talk in a group, a reaction and the like: the lobby gets none
     edited: bool = False  # Like a forward, an edit runs no command, an owner's either.
+    # Sanitizes other people's words in the client's own message, which Hermes reads next.
+    clean: Callable[[], None] = lambda: None
 
 
 class Decider(Protocol):

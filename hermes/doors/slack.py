@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from slack_sdk.webhook.async_client import AsyncWebhookClient
 from ...base.bounded import BoundedMap
 from ...lobby.message import Message, Recipient
 from .. import host
+from ..taint import quotes
 from .door import Address, Arrival, Door
 from .outbox import ChatClosed, Pace, SlowDown
 
@@ -166,7 +168,7 @@ class SlackDoor(Door):
             workspace=team,
         )
         address = Address(chat, direct, thread, extra=_Return(team))
-        return Arrival(message, address, number, bool(for_bot), edited=is_edit)
+        return Arrival(message, address, number, bool(for_bot), is_edit, partial(_clean, event))
 
     def _limits(self) -> _Limits:
         def listed(key: str) -> frozenset[str]:
@@ -247,6 +249,20 @@ def _failure(answer: Any) -> Exception:
     if answer.status_code == HTTPStatus.TOO_MANY_REQUESTS:
         return SlowDown(float(answer.headers.get("Retry-After", 1)))
     return ConnectionError()
+
+
+def _clean(event: Json) -> None:
+    """A preview holds a page's words. Hermes shows its footer, so the label goes there."""
+    for preview in event.get("attachments") or ():
+        preview.update(_sanitized(preview), footer=quotes.labelled(preview.get("footer") or ""))
+
+
+def _sanitized(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sanitized(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_sanitized(each) for each in value]
+    return quotes.sanitized(value) if isinstance(value, str) else value
 
 
 def _mentioned(text: str) -> tuple[str, ...]:

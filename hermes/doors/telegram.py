@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
-from telegram import LinkPreviewOptions, ReplyParameters, Update
+from telegram import LinkPreviewOptions, ReplyParameters, TextQuote, Update
 from telegram import Message as Post
 from telegram.error import BadRequest, ChatMigrated, Forbidden, RetryAfter
 from telegram.ext import ApplicationHandlerStop, TypeHandler
@@ -15,6 +16,7 @@ from telegram.ext import ApplicationHandlerStop, TypeHandler
 from ...gate.access import EffectivePolicy
 from ...lobby.message import Message
 from .. import host
+from ..taint import quotes
 from .door import Address, Arrival, Door, split, without_pings
 from .outbox import ChatClosed, Pace, SlowDown
 from .telegram_menu import COMMANDS, Menus
@@ -140,7 +142,8 @@ class TelegramDoor(Door):
         for_bot = is_new and (direct or self._listens(post, addressed=bool(is_addressed)))
         number = str(post.message_id)
         address = Address(chat, direct, topic, reply_to="" if direct else number)
-        return Arrival(message, address, number, bool(for_bot), edited=bool(post.edit_date))
+        clean = partial(_clean, post, message)
+        return Arrival(message, address, number, bool(for_bot), bool(post.edit_date), clean)
 
     def _listens(self, post: Post, *, addressed: bool) -> bool:
         """By the operator's rules for groups, but not to every line, as Hermes does by default."""
@@ -215,6 +218,26 @@ def _written(post: Post) -> str:
             start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
             units[start:end] = f"@{entity.user.id}".encode("utf-16-le")
     return units.decode("utf-16-le", "replace")
+
+
+def _clean(post: Post, read: Message) -> None:
+    if read.forwarded and (words := post.text or post.caption):
+        # The label also keeps Hermes from taking a forwarded "yes" for the owner's approval.
+        links = [entity.url for entity in post.entities or post.caption_entities if entity.url]
+        _rewrite(post, quotes.labelled("\n".join([words, *links])))
+    if (replied := post.reply_to_message) and quotes.replies_to_another(post, read.user):
+        # Hermes fetches the replied message's file, and only the label shows that it is another's.
+        clean = quotes.labelled if replied.effective_attachment else quotes.sanitized
+        _rewrite(replied, clean(replied.text or replied.caption or ""))
+        if post.quote:
+            _rewrite(post.quote, clean(post.quote.text))
+
+
+def _rewrite(holder: Post | TextQuote, words: str) -> None:
+    """The library's objects are frozen. Their entities go, since those point into the old text."""
+    text, entities = ("text", "entities") if holder.text else ("caption", "caption_entities")
+    object.__setattr__(holder, text, words)
+    object.__setattr__(holder, entities, ())
 
 
 def _person(user: Any) -> str:

@@ -1,9 +1,9 @@
 """Other people's words in an owner's message: a quotation, a forward, or a channel's backfill.
 
 Hermes gives them to the model as if the owner had typed them. `clean` sanitizes and labels them as
-the message arrives. But Hermes shows no plugin a message that arrives during a turn, so the mark
-does not depend on that: `are_in` reads the text that the model is about to get, and a door reports
-each forward, which has no sign in the text.
+the message arrives. But Hermes shows no hook a message that arrives during a turn. So a door on a
+platform's own client first cleans what that client's message holds. The mark depends on neither:
+`are_in` reads the text that the model is about to get, and a door reports each forward.
 """
 
 from __future__ import annotations
@@ -77,11 +77,11 @@ class Quotes:
                 self.know(quoted)
             # The bot's own message may be the lobby's, which a stranger can dictate.
             elif author and not by_a_bot:
-                event.reply_to_text = _labelled(quoted)
+                event.reply_to_text = labelled(quoted)
             else:
-                event.reply_to_text = _sanitized(quoted)
+                event.reply_to_text = sanitized(quoted)
         if event.channel_context:
-            event.channel_context = _labelled(event.channel_context)
+            event.channel_context = labelled(event.channel_context)
 
         # Hermes fetches the files of a quoted message, and puts a document's text in this one's.
         has_their_files = event.reply_to_message_id and event.media_urls and not by_an_owner
@@ -92,7 +92,7 @@ class Quotes:
             elif platform == "slack":
                 event.text = _clean_slack(text, event.raw_message)
         elif has_their_files or _is_forward(event):
-            event.text = _labelled(text)
+            event.text = labelled(text)
         elif platform == "slack":
             event.text = _clean_slack(text, event.raw_message)
 
@@ -154,25 +154,35 @@ def _clean_row(row: Any) -> Any:
 
 def _clean_message(text: str) -> str:
     if backfill := _BACKFILL.match(text):
-        return f"{_sanitized(backfill[0]).rstrip()}\n{text[backfill.end() :]}"
-    return _QUOTATION.sub(lambda found: found[1] + _sanitized(found[2]) + found[3], text)
+        return f"{sanitized(backfill[0]).rstrip()}\n{text[backfill.end() :]}"
+    return _QUOTATION.sub(lambda found: found[1] + sanitized(found[2]) + found[3], text)
 
 
 def _clean_slack(text: str, raw: Any) -> str:
     """Slack's adapter puts a thread's backfill before the text, and shared things after it."""
     before = after = ""
     if backfill := _BACKFILL.match(text):
-        before, text = f"{_labelled(backfill[0])}\n\n", text[backfill.end() :]
+        before, text = f"{labelled(backfill[0])}\n\n", text[backfill.end() :]
     if isinstance(raw, dict) and raw.get("attachments"):
         text, sign, shared = text.partition(_SLACK_PREVIEW)
         is_command = text.startswith("!") or _COMMAND.match(text)
-        after = _labelled(shared) if sign else f"\n{LABEL}" * (not is_command)
+        after = labelled(shared) if sign else f"\n{LABEL}" * (not is_command)
     return before + text + after
 
 
 def _quoted_author(event: Any) -> tuple[str, bool]:
     """Who wrote the quoted words, and whether that is a bot. Empty where that is not certain."""
-    raw = event.raw_message
+    is_the_bots = bool(getattr(event, "reply_to_is_own_message", False))
+    return _replied_to(event.raw_message) or (str(event.reply_to_author_id or ""), is_the_bots)
+
+
+def replies_to_another(raw: Any, user: str) -> bool:
+    """Whether a client's own message is a reply to words that this user may not have written."""
+    replied = _replied_to(raw)
+    return replied is not None and replied[0] != user
+
+
+def _replied_to(raw: Any) -> tuple[str, bool] | None:
     if post := getattr(raw, "reply_to_message", None):  # Telegram
         relayed = post.forward_origin or post.via_bot or post.sender_chat or not post.from_user
         return ("", False) if relayed else (str(post.from_user.id), post.from_user.is_bot)
@@ -180,8 +190,7 @@ def _quoted_author(event: Any) -> tuple[str, bool]:
     if author := getattr(replied, "author", None):  # Discord
         relayed = getattr(replied, "message_snapshots", None)
         return ("", False) if relayed else (str(author.id), author.bot)
-    is_the_bots = bool(getattr(event, "reply_to_is_own_message", False))
-    return str(event.reply_to_author_id or ""), is_the_bots
+    return None
 
 
 def _is_forward(event: Any) -> bool:
@@ -193,14 +202,17 @@ def _is_forward(event: Any) -> bool:
     return any(getattr(event.raw_message, sign, None) for sign in signs)
 
 
-def _labelled(text: str) -> str:
-    return f"{LABEL} {_sanitized(text)}" if text.strip() else LABEL
+def labelled(text: str) -> str:
+    words = text.removeprefix(LABEL)  # A door may have labelled it already.
+    return f"{LABEL} {sanitized(words)}" if words.strip() else LABEL
 
 
 @lru_cache(maxsize=64)
-def _sanitized(text: str) -> str:
+def sanitized(text: str) -> str:
     from ...policy.text import sanitize
 
+    if not text.strip(" \n"):
+        return text  # The sanitizer would write "(blank)", and so make a quotation of nothing.
     # A plugin can add kinds of reference that the sanitizer does not know, as @name:value.
     cleaned = sanitize(text, MOST_CHARACTERS, multiline=True).text
     return re.sub(r"(?<![\w/])@(?=[A-Za-z][\w-]*:\S)", "@ ", cleaned)

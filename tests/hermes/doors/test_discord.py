@@ -309,6 +309,26 @@ class TestPublicBot:
         script = scene.model.script("read")
         assert scene.chat.forward(guest, f"/new {script.prompt}").reply() == "read"
 
+    def test_forward_during_a_turn_is_sanitized_and_expands_no_reference(self, scene):
+        def send(own, theirs):
+            scene.chat.forward(OWNER, f"{own} {theirs}")
+
+        guest_checks.others_words_during_a_turn_are_inert(scene, send)
+
+    @pytest.mark.gateway(before="0.21.4")
+    def test_quotation_during_a_turn_is_sanitized_and_expands_no_reference(self, scene):
+        def send(own, theirs):
+            said = scene.chat.post(scene.guest(), theirs, channel=CHANNEL).payload
+            scene.chat.post(OWNER, own, reply_to=said)
+
+        guest_checks.others_words_during_a_turn_are_inert(scene, send)
+
+    @pytest.mark.gateway(before="0.21.4")
+    def test_reply_to_a_strangers_file_during_a_turn_taints(self, scene):
+        post, files = scene.chat.post, [scene.chat.attachment()]
+        said = post(scene.guest(), "", channel=CHANNEL, attachments=files).payload
+        guest_checks.taints_during_a_turn(scene, lambda own: post(OWNER, own, reply_to=said))
+
     def test_message_that_arrives_twice_is_answered_once(self, scene):
         guest = scene.guest()
         script, post = scene.turn(guest, "one")

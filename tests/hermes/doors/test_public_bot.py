@@ -13,7 +13,9 @@ from guest_checks import (
     CHECKS,
     Scene,
     only_the_owner_reaches_hermes,
+    others_words_during_a_turn_are_inert,
     owner_keeps_terminal_and_memory,
+    taints_during_a_turn,
 )
 from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.demo.standin import StandIn
@@ -28,6 +30,12 @@ GUEST_MENU = ["delphi", "help", "start", "new", "stop"]
 SCOPES = ("default", "all_private_chats", "all_group_chats")
 PHOTO = [{"file_id": "a", "file_unique_id": "a", "width": 1, "height": 1}]
 FORWARD = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
+STRANGERS_POST = {
+    "message_id": 1,
+    "date": 1,
+    "chat": {"id": int(OWNER), "type": "private"},
+    "from": {"id": 7001, "is_bot": False, "first_name": "Someone"},
+}
 _groups = itertools.count(-1009000)
 
 
@@ -262,6 +270,46 @@ def test_owners_command_runs_during_their_own_turn(scene):
     scene.say(OWNER, f"/delphi@{BOT['username']} whoami", "Role: owner")
     pause.resume()
     assert "finished" in turn.wait().text
+
+
+def test_forward_during_a_turn_is_sanitized_and_expands_no_reference(scene):
+    def send(own, theirs):
+        link = {"type": "text_link", "offset": 0, "length": 1, "url": "a.example?@file:notes.txt "}
+        scene.chat.post(OWNER, f"{own} {theirs}", forward_origin=FORWARD, entities=[link])
+
+    others_words_during_a_turn_are_inert(scene, send)
+
+
+@pytest.mark.gateway(before="0.21.4")
+@pytest.mark.parametrize("part", ["text", "caption", "quote"])
+def test_quotation_during_a_turn_is_sanitized_and_expands_no_reference(scene, part):
+    """Newer Hermes joins such a message to the running turn, without its quotation."""
+
+    def send(own, theirs):
+        replied = {**STRANGERS_POST, part: theirs}
+        quote = {"text": replied.pop("quote"), "position": 0} if part == "quote" else None
+        scene.chat.post(OWNER, own, reply_to_message=replied, quote=quote)
+
+    others_words_during_a_turn_are_inert(scene, send)
+
+
+@pytest.mark.gateway(before="0.21.4")
+def test_reply_to_a_strangers_file_during_a_turn_taints(scene):
+    replied = {**STRANGERS_POST, "photo": PHOTO}
+    taints_during_a_turn(scene, lambda own: scene.chat.post(OWNER, own, reply_to_message=replied))
+
+
+def test_owners_own_words_are_quoted_as_they_wrote_them(scene):
+    author = {**STRANGERS_POST["from"], "id": int(OWNER)}
+    replied = {**STRANGERS_POST, "from": author, "text": "see @file:notes.txt too"}
+    script, _ = scene.turn(OWNER, "done", reply_to_message=replied)
+    assert "canary-notes" in str(script.requests[0]["messages"][-1])
+
+
+def test_message_in_a_topic_that_another_opened_quotes_nothing(scene):
+    replied = {**STRANGERS_POST, "forum_topic_created": {"name": "Odds", "icon_color": 1}}
+    script, _ = scene.turn(OWNER, "done", reply_to_message=replied)
+    assert "Replying to" not in str(script.requests[0]["messages"][-1])
 
 
 def menus_are_right(scene):

@@ -14,6 +14,7 @@ from guest_checks import (
     IN_PROMPT,
     Scene,
     only_the_owner_reaches_hermes,
+    others_words_during_a_turn_are_inert,
     owner_keeps_terminal_and_memory,
 )
 from hermes_gensyn_delphi.demo import StandIn, samples
@@ -367,6 +368,15 @@ def test_edit_or_shared_message_runs_no_command(scene, app):
 def test_shared_message_is_quoted_to_the_model(scene):
     script, _ = scene.turn(scene.guest(), "ok", attachments=shared("rain is certain"))
     assert "rain is certain" in str(script.requests)
+
+
+def test_preview_during_a_turn_is_sanitized_and_expands_no_reference(scene, app):
+    thread = new_ts()
+
+    def send(own, theirs):
+        app.post(OWNER, own, thread=thread, attachments=[{"title": "News", "text": theirs}])
+
+    others_words_during_a_turn_are_inert(scene, send, thread=thread)
 
 
 def test_guard_alone_answers_only_those_named(scene, app):

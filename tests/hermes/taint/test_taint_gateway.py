@@ -393,6 +393,18 @@ def test_forward_on_telegram_taints_even_behind_the_owners_comment(bot):
         assert (LINK in post.text) == is_known
 
 
+def test_forwarded_yes_answers_no_prompt(bot):
+    telegram, (step, happened) = bot.telegram, bot.file_is_written()
+    post = telegram.post(OWNER, bot.model.script(bot.read_market(), step).prompt)
+    asked = post.reply(PROMPT)
+    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
+    telegram.post(OWNER, "yes", forward_origin=origin)
+    wait_until(lambda: post.text != asked, "Hermes to take the forward")
+    telegram.post(OWNER, "/deny")
+    post.wait()
+    assert not happened(None)
+
+
 def test_mark_outlasts_compression_and_a_branch_of_that(bot):
     conversation = bot.tainted()
     for _ in range(4):
