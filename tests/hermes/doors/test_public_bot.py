@@ -301,9 +301,9 @@ def test_reply_to_a_strangers_file_during_a_turn_taints(scene):
 
 def test_owners_own_words_are_quoted_as_they_wrote_them(scene):
     author = {**STRANGERS_POST["from"], "id": int(OWNER)}
-    replied = {**STRANGERS_POST, "from": author, "text": "see @file:notes.txt too"}
+    replied = {**STRANGERS_POST, "from": author, "text": "my\u200bown"}
     script, _ = scene.turn(OWNER, "done", reply_to_message=replied)
-    assert "canary-notes" in str(script.requests[0]["messages"][-1])
+    assert replied["text"] in script.requests[0]["messages"][-1]["content"]
 
 
 def test_message_in_a_topic_that_another_opened_quotes_nothing(scene):
