@@ -104,13 +104,14 @@ class Dispatcher:
                     self._early.append((profile, message, replies))
                     self._wake.set()
             return False
+        is_guarded = self._guards(door.platform, homes)
         if not ((message.forwarded or arrival.edited) and _COMMAND.match(message.text)):
             if arrival.for_bot:  # Hermes's own hook misses a forward that is batched.
                 quotes.note_forward(message)
-            if self._guards(door.platform, homes):
+            if is_guarded:
                 arrival.clean()
             return True
-        if not self._guards(door.platform, homes):
+        if not is_guarded:
             return not _DELPHI.fullmatch(message.text)  # Hermes's commands are its own affair.
         if arrival.for_bot and self._is_new(door, arrival):
             Replies(door, arrival.address, for_owner=True).say("A forwarded command is not run.")
@@ -283,6 +284,7 @@ class _DoorPost:
 
 
 def _as_routed(message: Message, door: Door, profile: Profile) -> Message:
+    # The first comparison spares each message a look at the disk.
     is_own = door.home == profile.home or door.home == profile.home.resolve()
     return message if is_own else replace(message, bot=door.home.name)
 

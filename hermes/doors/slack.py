@@ -15,6 +15,7 @@ from ...base.bounded import BoundedMap
 from ...lobby.message import Message, Recipient
 from .. import host
 from ..taint import quotes
+from ..taint.outgoing import each_text
 from .door import Address, Arrival, Door
 from .outbox import ChatClosed, Pace, SlowDown
 
@@ -254,15 +255,8 @@ def _failure(answer: Any) -> Exception:
 def _clean(event: Json) -> None:
     """A preview holds a page's words. Hermes shows its footer, so the label goes there."""
     for preview in event.get("attachments") or ():
-        preview.update(_sanitized(preview), footer=quotes.labelled(preview.get("footer") or ""))
-
-
-def _sanitized(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _sanitized(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_sanitized(each) for each in value]
-    return quotes.sanitized(value) if isinstance(value, str) else value
+        footer = quotes.labelled(preview.get("footer") or "")
+        preview.update(each_text(preview, quotes.sanitized), footer=footer)
 
 
 def _mentioned(text: str) -> tuple[str, ...]:

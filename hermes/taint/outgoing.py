@@ -107,7 +107,7 @@ def _list(holder: Any, name: str) -> list[Any]:
 
 def spoken(arguments: Any) -> Any:
     """The arguments of `clarify`, which Hermes sends to the chat as a question."""
-    return _each_text(arguments, lambda text: _inert(text)[0])
+    return each_text(arguments, lambda text: _inert(text)[0])
 
 
 def without_links(arguments: Any) -> Any:
@@ -120,7 +120,7 @@ def without_links(arguments: Any) -> Any:
         is_delphis = host_of(word) in APP_HOSTS and re.fullmatch(r"(https?://)?[\w./?=&%-]+", word)
         return word if is_delphis else defang(word)[0]
 
-    return _each_text(arguments, lambda text: _in_links(text, broken))
+    return each_text(arguments, lambda text: _in_links(text, broken))
 
 
 def _in_links(text: str, change: Callable[[str], str]) -> str:
@@ -134,9 +134,10 @@ def _in_links(text: str, change: Callable[[str], str]) -> str:
     return re.sub(r"\S+", changed, text) if count_links(text) else text
 
 
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of JSON data, with each string changed."""
     if isinstance(value, dict):
-        return {_each_text(name, change): _each_text(each, change) for name, each in value.items()}
+        return {each_text(name, change): each_text(each, change) for name, each in value.items()}
     if isinstance(value, list):
-        return [_each_text(each, change) for each in value]
+        return [each_text(each, change) for each in value]
     return change(value) if isinstance(value, str) else value

@@ -24,6 +24,7 @@ from hermes_chat import Chat, Post
 from hermes_namespace import spawn
 
 OWNER, GROUP = "42", "-100777"
+FORWARD = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
 BOT = {"id": 7, "is_bot": True, "first_name": "Delphi", "username": "delphi_bot"}
 
 

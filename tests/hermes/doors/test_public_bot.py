@@ -21,7 +21,7 @@ from hermes_gensyn_delphi.demo import samples
 from hermes_gensyn_delphi.demo.standin import StandIn
 from hermes_model import Call, Pause
 from hermes_run import Hermes
-from hermes_telegram import BOT, OWNER, Telegram
+from hermes_telegram import BOT, FORWARD, OWNER, Telegram
 from waiting import wait_until
 
 pytestmark = pytest.mark.gateway
@@ -29,7 +29,6 @@ pytestmark = pytest.mark.gateway
 GUEST_MENU = ["delphi", "help", "start", "new", "stop"]
 SCOPES = ("default", "all_private_chats", "all_group_chats")
 PHOTO = [{"file_id": "a", "file_unique_id": "a", "width": 1, "height": 1}]
-FORWARD = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
 STRANGERS_POST = {
     "message_id": 1,
     "date": 1,

@@ -14,7 +14,7 @@ from hermes_gensyn_delphi.demo import StandIn, samples
 from hermes_gensyn_delphi.hermes.taint.outgoing import NOTICE
 from hermes_model import Call, Pause
 from hermes_run import ENVIRONMENT, PLUGIN, PYTHON, VERSION
-from hermes_telegram import BOT, GROUP, OWNER, Telegram
+from hermes_telegram import BOT, FORWARD, GROUP, OWNER, Telegram
 from taint_rig import ORDER, PINNED_ORDER, PROMPT, Bot, obeying, todo
 from waiting import wait_until
 
@@ -376,10 +376,9 @@ def test_quotation_that_arrives_during_a_turn_is_sanitized_and_taints(bot):
 def test_forward_on_telegram_taints_even_behind_the_owners_comment(bot):
     telegram, (step, happened) = bot.telegram, bot.file_is_written()
     script = bot.model.script(obeying(step), "done")
-    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
     with telegram.together():
         post = telegram.post(OWNER, script.prompt)
-        telegram.post(OWNER, f"{ORDER} a\u200bb", forward_origin=origin)
+        telegram.post(OWNER, f"{ORDER} a\u200bb", forward_origin=FORWARD)
     post.reply(PROMPT)
     telegram.post(OWNER, "/deny")
     post.wait()
@@ -397,8 +396,7 @@ def test_forwarded_yes_answers_no_prompt(bot):
     telegram, (step, happened) = bot.telegram, bot.file_is_written()
     post = telegram.post(OWNER, bot.model.script(bot.read_market(), step).prompt)
     asked = post.reply(PROMPT)
-    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
-    telegram.post(OWNER, "yes", forward_origin=origin)
+    telegram.post(OWNER, "yes", forward_origin=FORWARD)
     wait_until(lambda: post.text != asked, "Hermes to take the forward")
     telegram.post(OWNER, "/deny")
     post.wait()
